@@ -1,0 +1,3 @@
+from remove_diffusers.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Bodies: one skeleton, and the meshes that it poses."""

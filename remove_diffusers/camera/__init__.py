@@ -1,0 +1,5 @@
+"""Cameras: intrinsics, named paths and camera files."""
+
+from remove_diffusers.camera.pinhole import Camera, Size, intrinsics
+
+__all__ = ["Camera", "Size", "intrinsics"]

@@ -1,0 +1,33 @@
+"""The `remove-diffusers` command. Each module imports its work when it runs, so help is quick."""
+
+import sys
+from importlib import import_module
+
+import typer
+
+from remove_diffusers.cli.console import errors, progress_bars
+from remove_diffusers.errors import InputError
+
+# Each name is a module of this package that holds a function of the same name.
+COMMANDS = [
+    "motion",
+]
+
+app = typer.Typer(
+    help="Repair how a video model's people move, in 3D, and draw the video again.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.callback()(lambda: None)
+for name in COMMANDS:
+    app.command(name)(getattr(import_module(f"{__name__}.{name}"), name))
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        with progress_bars():
+            app(arguments, prog_name="remove-diffusers")
+    except (InputError, OSError) as error:
+        errors.print("error:", *str(error).split())
+        sys.exit(1)

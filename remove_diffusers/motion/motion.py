@@ -1,0 +1,128 @@
+"""One person's motion, and its file."""
+
+import zipfile
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import roma
+import torch
+from torch import Tensor
+
+from remove_diffusers.body.skeleton import JOINT_NAMES, forward_kinematics
+from remove_diffusers.camera.pinhole import Camera
+from remove_diffusers.errors import InputError
+from remove_diffusers.files import PathLike, atomic_path
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Motion:
+    """A body's pose in each frame, on the skeleton of `body.skeleton`. Tensors are float32."""
+
+    fps: float
+    rotations: Tensor  # (T, 52, 3) axis-angle, each relative to its parent
+    root: Tensor  # (T, 3) the pelvis in the world, metres
+    offsets: Tensor  # (52, 3) each joint from its parent in the T-pose; row 0 is standing height
+    shape: Tensor  # (3,) the body's build; see `body.SHAPE_NAMES`
+    present: Tensor  # (T,) bool, false while the person is out of the picture
+    camera: Camera | None = None  # the source video's
+
+    joint_names = JOINT_NAMES
+
+    def __len__(self) -> int:
+        return len(self.root)
+
+    def __getitem__(self, frames: slice | Tensor) -> "Motion":
+        return replace(
+            self,
+            rotations=self.rotations[frames],
+            root=self.root[frames],
+            present=self.present[frames],
+            camera=None if self.camera is None else self.camera[frames],
+        )
+
+    @cached_property
+    def posed(self) -> tuple[Tensor, Tensor]:
+        """The joints' world orientations (T, 52, 3, 3) and positions (T, 52, 3)."""
+        return forward_kinematics(roma.rotvec_to_rotmat(self.rotations), self.root, self.offsets)
+
+    @property
+    def joints(self) -> Tensor:
+        """World positions (T, 52, 3) in metres."""
+        return self.posed[1]
+
+    def resampled(self, fps: float, length: int | None = None) -> "Motion":
+        """The same motion at another frame rate. Past its end, the last pose holds."""
+        if length is None:
+            length = max(1, round(len(self) * fps / self.fps))
+        position = (torch.arange(length, dtype=torch.float64) * self.fps / fps).clamp(
+            max=len(self) - 1
+        )
+        before, after = position.floor().long(), position.ceil().long()
+        blend = (position - before).float()[:, None]
+
+        def turn(rotations: Tensor) -> Tensor:
+            step = roma.rotmat_to_rotvec(rotations[before].mT @ rotations[after])
+            return rotations[before] @ roma.rotvec_to_rotmat(blend[:, None] * step)
+
+        nearest = self[position.round().long()]
+        camera = nearest.camera
+        if self.camera is not None and camera is not None:
+            poses = self.camera.world_to_camera
+            blended = poses[before].lerp(poses[after], blend[:, None])
+            blended[:, :3, :3] = turn(poses[:, None, :3, :3])[:, 0]
+            camera = replace(camera, world_to_camera=blended)
+        return replace(
+            nearest,
+            fps=fps,
+            rotations=roma.rotmat_to_rotvec(turn(roma.rotvec_to_rotmat(self.rotations))),
+            root=self.root[before].lerp(self.root[after], blend),
+            camera=camera,
+        )
+
+    def save(self, path: PathLike) -> None:
+        """Write an .npz that opens without pickle."""
+        arrays: dict = {
+            "format_version": FORMAT_VERSION,
+            "fps": self.fps,
+            "joints": self.joints,
+            "joint_names": JOINT_NAMES,
+            "rotations": self.rotations,
+            "root": self.root,
+            "offsets": self.offsets,
+            "shape": self.shape,
+            "present": self.present,
+        }
+        if self.camera is not None:
+            arrays["K"] = self.camera.K[0]
+            arrays["world_to_camera"] = self.camera.world_to_camera
+            arrays["image_size"] = self.camera.size
+        with atomic_path(path) as partial, partial.open("wb") as file:
+            np.savez(file, **arrays)
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Motion":
+        """Read what `save` wrote."""
+        try:
+            with np.load(path) as data:
+                names = ("rotations", "root", "offsets", "shape", "present")
+                camera = None
+                if "K" in data:
+                    poses = torch.from_numpy(data["world_to_camera"])
+                    K = torch.from_numpy(data["K"]).repeat(len(poses), 1, 1)
+                    camera = Camera(K, poses, tuple(data["image_size"].tolist()))
+                tensors = {name: torch.from_numpy(data[name]) for name in names}
+                return cls(fps=float(data["fps"]), camera=camera, **tensors)
+        except (KeyError, zipfile.BadZipFile) as error:
+            raise InputError(f"{path} is not a motion file: {error}") from error
+
+
+@dataclass(frozen=True, eq=False)
+class JointPositions:
+    """Motion known only by where its joints are."""
+
+    joints: Tensor  # (T, J, 3) metres, Y up; NaN where a joint is missing
+    joint_names: tuple[str, ...]
+    fps: float

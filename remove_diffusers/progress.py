@@ -1,0 +1,46 @@
+"""How long work reports its progress and its time, whichever interface is listening."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Listener = Callable[[str, int, int], None]
+"""Called with a task's description, the units done and their total. Raising cancels the work."""
+
+_listener: ContextVar[Listener | None] = ContextVar("progress_listener", default=None)
+
+
+@contextmanager
+def listening(listener: Listener) -> Iterator[None]:
+    """Send the progress of all work in this block, on this thread, to `listener`."""
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+
+
+def report(description: str, done: int, total: int) -> None:
+    if listener := _listener.get():
+        listener(description, done, total)
+
+
+def track(items: Iterable[Item], description: str, total: int) -> Iterator[Item]:
+    """Yield `items`, reporting each as one unit of `total`."""
+    report(description, 0, total)
+    for done, item in enumerate(items, 1):
+        yield item
+        report(description, done, total)
+
+
+class Timings(dict[str, float]):
+    """Wall seconds by step."""
+
+    @contextmanager
+    def step(self, name: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self[name] = round(self.get(name, 0.0) + time.perf_counter() - start, 4)

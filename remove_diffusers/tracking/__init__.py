@@ -1,0 +1,1 @@
+"""What is seen of each person in each frame."""
