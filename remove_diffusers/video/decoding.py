@@ -1,0 +1,131 @@
+"""Video files: which frame is on show when, and decoding just those."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.video.stream import VideoStream
+
+from remove_diffusers.errors import InputError
+from remove_diffusers.video.clip import Size, Video
+from remove_diffusers.video.display import Display, displayed_size
+from remove_diffusers.video.limits import MAX_VIDEO_PIXELS, check_length, check_size
+
+# Playlists are left out: they would make FFmpeg open other files and addresses.
+CONTAINERS = (
+    "mov,matroska,avi,gif,apng,webp_anim,webp_pipe,mpegts,mpeg,flv,asf,ogg,ivf,yuv4mpegpipe"
+)
+# Containers whose timestamps are in the order of display, and whose seeking is exact.
+INDEXED = ("mov", "matroska")
+
+
+def open_video_file(path: Path) -> Video:
+    """Read a file's timeline and first frame; the rest is decoded as it is asked for."""
+    with _opened(path) as (container, stream):
+        check_size((stream.width or 1, stream.height or 1), str(path))
+        check_length(str(path), seconds=(container.duration or 0) / av.time_base)
+        stamps, end = _timestamps(path, container, stream)
+        times = (np.append(stamps, end) - stamps[0]) * float(stream.time_base or 0)
+        check_length(str(path), seconds=times[-1])
+        fps, shown = _constant_rate(times, float(stream.guessed_rate or 0))
+    with _opened(path) as (container, stream):
+        first = next(container.decode(stream), None)
+        if first is None:
+            raise InputError(f"{path} is damaged: none of its frames can be decoded.")
+        size = displayed_size(first, stream.sample_aspect_ratio)
+    return Video(str(path), size, fps, _Decoder(path.absolute(), stamps, size), shown)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
+    options = {"format_whitelist": CONTAINERS, "max_pixels": str(2 * MAX_VIDEO_PIXELS)}
+    try:
+        with av.open(f"file:{path}", options=options) as container:
+            stream = container.streams.best("video")
+            if not isinstance(stream, VideoStream) or _is_cover_art(stream):
+                raise InputError(f"{path} has no video track.")
+            if stream.codec_context is None:
+                raise InputError(f"{path} uses an unknown codec; convert it to H.264.")
+            yield container, stream
+    except av.FFmpegError as error:
+        raise InputError(
+            f"{path} is damaged, cut short or not a video ({error.strerror}); export it again."
+        ) from None
+
+
+def _is_cover_art(stream: VideoStream) -> bool:
+    return bool(stream.disposition & av.stream.Disposition.attached_pic)
+
+
+def _timestamps(
+    path: Path, container: InputContainer, stream: VideoStream
+) -> tuple[np.ndarray, int]:
+    """When each frame appears and when the last ends, in the stream's ticks, without decoding."""
+    stamps: list[int] = []
+    end, any_track_end = 0, 0.0
+    for packet in container.demux():
+        start = packet.dts if packet.pts is None else packet.pts
+        if start is None or not packet.size:
+            continue
+        stop = start + (packet.duration or 0)
+        any_track_end = max(any_track_end, stop * float(packet.time_base or 0))
+        if packet.stream is stream and not packet.is_discard:
+            stamps.append(start)
+            end = max(end, stop)
+            check_length(str(path), frames=len(stamps))
+    check_length(str(path), frames=len(stamps))
+    promised = (container.duration or 0) / av.time_base
+    if any_track_end < promised - 0.25:
+        raise InputError(
+            f"{path} is cut short: it holds {any_track_end:.1f} of its {promised:.1f} seconds; "
+            "copy or download it again."
+        )
+    return np.unique(stamps), end
+
+
+def _constant_rate(times: np.ndarray, stated_fps: float) -> tuple[float, np.ndarray]:
+    """A rate, and the stored frame for each tick of it. `times` ends with the last frame's end."""
+    starts, count = times[:-1], len(times) - 1
+    every_frame = np.arange(count)
+    if count == 1:
+        return stated_fps or 1.0, every_frame
+    # Frames stay one to one where each is then less than half a frame from its true time.
+    for fps in (stated_fps, (count - 1) / starts[-1]):
+        if np.abs(starts * fps - every_frame).max() < 0.5:
+            return float(fps), every_frame
+    fps = 1 / float(np.median(np.diff(starts)))
+    middles = (np.arange(max(1, round(times[-1] * fps))) + 0.5) / fps
+    return fps, np.searchsorted(starts, middles, side="right") - 1
+
+
+@dataclass(frozen=True)
+class _Decoder:
+    """Decodes the stored frames with the given numbers, and converts no others."""
+
+    path: Path
+    stamps: np.ndarray
+    size: Size
+
+    def __call__(self, numbers: np.ndarray) -> Iterator[np.ndarray]:
+        display = Display(self.size)
+        wanted = iter(numbers.tolist())
+        number = next(wanted)
+        with _opened(self.path) as (container, stream):
+            stream.thread_type = "AUTO"
+            indexed = container.format.name.startswith(INDEXED)
+            if indexed and number > 0:
+                container.seek(int(self.stamps[number]), stream=stream)
+            for position, frame in enumerate(container.decode(stream)):
+                if indexed and frame.pts is not None:
+                    position = int(np.searchsorted(self.stamps, frame.pts))
+                while number <= position:
+                    yield display(frame)
+                    if (number := next(wanted, -1)) < 0:
+                        return
+        raise InputError(
+            f"{self.path} is damaged or cut short at frame {number}; copy or export it again."
+        )

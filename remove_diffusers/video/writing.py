@@ -1,0 +1,116 @@
+"""Writing videos that browsers play, with their colours tagged."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from contextlib import ExitStack
+from fractions import Fraction
+from pathlib import Path
+from typing import Any, Self
+
+import av
+from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
+from av.video.stream import VideoStream
+
+from remove_diffusers.errors import InputError
+from remove_diffusers.files import atomic_path
+from remove_diffusers.video.images import as_rgb
+from remove_diffusers.video.limits import check_fps, check_length, check_size
+
+GENERATED_TAGS = {
+    "comment": "AI-generated video, made with remove-diffusers.",
+    "description": "http://cv.iptc.org/newscodes/digitalsourcetype/trainedAlgorithmicMedia",
+}
+BT709, SRGB_TRANSFER = 1, 13
+
+
+class VideoWriter:
+    """Encodes frames to an MP4 as they come. The file appears when the block ends without error.
+
+    `generated` marks a model's output in the metadata. `precise` keeps greys within 2 levels, for
+    pictures that are data, such as depth.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        fps: float,
+        generated: bool = False,
+        precise: bool = False,
+    ) -> None:
+        check_fps(fps)
+        self.path = Path(path)
+        self._rate = Fraction(fps).limit_denominator(1001)
+        self._tags = GENERATED_TAGS if generated else {}
+        self._precise = precise
+        self._reformatter = VideoReformatter()
+        self._stream: VideoStream | None = None
+        self._count = 0
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            partial = stack.enter_context(atomic_path(self.path))
+            self._container = stack.enter_context(
+                av.open(f"file:{partial}", "w", format="mp4", options={"movflags": "+faststart"})
+            )
+            self._container.metadata.update(self._tags)
+            stack.push(self._flush)
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self._stack.__exit__(*error)
+
+    def write(self, frames: Iterable[Any]) -> None:
+        """Add frames: a (T, H, W, 3) or (T, H, W) tensor, a `Video`, or any run of pictures."""
+        for picture in frames:
+            frame = av.VideoFrame.from_numpy_buffer(as_rgb(picture), format="rgb24")
+            stream = self._stream = self._stream or self._add_stream(frame.width, frame.height)
+            if (frame.width, frame.height) != (stream.width, stream.height):
+                raise InputError(f"The frames for {self.path} must all have one size.")
+            frame = self._reformatter.reformat(
+                frame,
+                format="yuv420p",
+                dst_colorspace=Colorspace.ITU709,
+                dst_color_range=ColorRange.MPEG,
+                interpolation=Interpolation.BILINEAR | Interpolation.ACCURATE_RND,
+            )
+            frame.pts = self._count
+            self._count += 1
+            self._container.mux(stream.encode(frame))
+
+    def _add_stream(self, width: int, height: int) -> VideoStream:
+        check_size((width, height), str(self.path))
+        if width % 2 or height % 2:  # The H.264 that browsers play has even sizes only.
+            codec, options = "libvpx-vp9", {"deadline": "realtime", "cpu-used": "8", "row-mt": "1"}
+            options |= {"lossless": "1"} if self._precise else {"crf": "18", "b": "0"}
+        else:
+            codec, options = "libx264", {"preset": "superfast"}
+            options |= {"qp": "1"} if self._precise else {"crf": "16"}
+        stream = self._container.add_stream(codec, self._rate, options)
+        assert isinstance(stream, VideoStream)
+        stream.width, stream.height, stream.pix_fmt = width, height, "yuv420p"
+        context = stream.codec_context
+        context.thread_type = "AUTO"
+        context.colorspace = context.color_primaries = BT709
+        context.color_trc, context.color_range = SRGB_TRANSFER, ColorRange.MPEG
+        return stream
+
+    def _flush(self, error_type: type[BaseException] | None, *_: Any) -> None:
+        if error_type is None:
+            check_length(str(self.path), frames=min(self._count, 1))
+            self._container.mux(self._stream.encode() if self._stream else [])
+
+
+def write_video(
+    path: str | os.PathLike[str],
+    frames: Iterable[Any],
+    fps: float,
+    generated: bool = False,
+    precise: bool = False,
+) -> Path:
+    """Write frames to an MP4 in one call; see `VideoWriter`."""
+    with VideoWriter(path, fps, generated, precise) as writer:
+        writer.write(frames)
+    return writer.path
