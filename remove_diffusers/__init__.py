@@ -13,6 +13,8 @@ __version__ = "0.1.0"
 # Names load on first use, so that `--help` imports no torch and tracking imports no diffusers.
 _EXPORTS = {
     "Camera": "camera",
+    "Conditions": "conditions",
+    "DepthEncoding": "conditions",
     "InputError": "errors",
     "Motion": "motion",
     "render_mesh": "rendering",
