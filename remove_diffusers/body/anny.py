@@ -1,0 +1,75 @@
+"""The default body: an adult Anny mesh, baked onto our skeleton by scripts/bake_anny.py."""
+
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor
+
+from remove_diffusers.body.skeleton import JOINT_NAMES, PARENTS, rest_joints
+
+if TYPE_CHECKING:
+    from remove_diffusers.motion import Motion
+
+BAKED = Path(__file__).parents[1] / "assets" / "anny.safetensors"
+SHAPE_NAMES = ("femininity", "weight", "muscle")
+"""Each runs from -1 to 1, and 0 is an average adult of 1.70 m."""
+
+
+@cache
+def _baked() -> dict[str, Tensor]:
+    return load_file(BAKED)
+
+
+def _shaped(name: str, shape: Tensor) -> Tensor:
+    rows = _baked()[name]
+    return rows[0] + torch.tensordot(shape, rows[1:], dims=1)
+
+
+def rest_offsets(shape: Tensor | None = None) -> Tensor:
+    """The joint offsets (52, 3) of a 1.70 m body of this shape (3,), or of the average one."""
+    return _shaped("offsets", torch.zeros(len(SHAPE_NAMES)) if shape is None else shape)
+
+
+class AnnyBody:
+    """Poses a mesh of 13,718 vertices, stretched to a motion's own bone lengths."""
+
+    def __init__(self) -> None:
+        baked = _baked()
+        self.faces = baked["faces"].long()  # (F, 3), anticlockwise from outside
+        self.uvs = baked["uvs"].float()[baked["uv_faces"].long()]  # (F, 3, 2), v up
+        weights = torch.zeros(len(baked["weights"]), len(JOINT_NAMES))
+        weights.scatter_(1, baked["weight_joints"].long(), baked["weights"].float())
+        self.skin_weights = weights / weights.sum(1, keepdim=True)  # (V, 52)
+
+    def vertices(self, motion: "Motion") -> Tensor:
+        """World positions (T, V, 3)."""
+        return self._skin(motion, *motion.posed)
+
+    def rest_vertices(self, motion: "Motion") -> Tensor:
+        """This motion's body in the T-pose, standing on the floor, (V, 3)."""
+        unturned = torch.eye(3).expand(1, len(JOINT_NAMES), 3, 3)
+        return self._skin(motion, unturned, rest_joints(motion.offsets)[None])[0]
+
+    def _skin(self, motion: "Motion", orientations: Tensor, joints: Tensor) -> Tensor:
+        # Skinning starts from Anny's A-pose: going through a T-pose would pinch the shoulders.
+        stretch = _stretch(rest_offsets(motion.shape), motion.offsets)
+        linear = orientations @ stretch @ _baked()["to_t_pose"]
+        shift = joints[..., None] - linear @ _shaped("joints", motion.shape)[..., None]
+        transforms = torch.cat([linear, shift], dim=-1).transpose(1, 2).flatten(2)  # (T, 3, 52*4)
+        points = torch.nn.functional.pad(_shaped("vertices", motion.shape), (0, 1), value=1)
+        weighted = (self.skin_weights[..., None] * points[:, None]).flatten(1)  # (V, 52*4)
+        return (transforms @ weighted.T).mT.contiguous()
+
+
+def _stretch(template: Tensor, offsets: Tensor) -> Tensor:
+    """(52, 3, 3): for each joint, the map nearest a uniform scale that reaches its children."""
+    scale = offsets[0, 1] / template[0, 1]
+    parents = torch.tensor(PARENTS[1:])
+    bones, misses = template[1:, :, None], (offsets - scale * template)[1:, :, None]
+    zeros = torch.zeros(len(offsets), 3, 3)
+    stiffness = 0.03**2 * torch.eye(3)  # bones much shorter than 3 cm do not distort the mesh
+    spread = zeros.index_add(0, parents, bones @ bones.mT) + stiffness
+    return scale * torch.eye(3) + zeros.index_add(0, parents, misses @ bones.mT) @ spread.inverse()
