@@ -26,7 +26,7 @@ INDEXED = ("mov", "matroska")
 def open_video_file(path: Path) -> Video:
     """Read a file's timeline and first frame; the rest is decoded as it is asked for."""
     with _opened(path) as (container, stream):
-        check_size((stream.width or 1, stream.height or 1), str(path))
+        check_size((stream.cctx.width or 1, stream.cctx.height or 1), str(path))
         check_length(str(path), seconds=(container.duration or 0) / av.time_base)
         stamps, end = _timestamps(path, container, stream)
         times = (np.append(stamps, end) - stamps[0]) * float(stream.time_base or 0)
@@ -36,7 +36,7 @@ def open_video_file(path: Path) -> Video:
         first = next(container.decode(stream), None)
         if first is None:
             raise InputError(f"{path} is damaged: none of its frames can be decoded.")
-        size = displayed_size(first, stream.sample_aspect_ratio)
+        size = displayed_size(first, float(stream.sample_aspect_ratio or 1))
     return Video(str(path), size, fps, _Decoder(path.absolute(), stamps, size), shown)
 
 
@@ -48,7 +48,7 @@ def _opened(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
             stream = container.streams.best("video")
             if not isinstance(stream, VideoStream) or _is_cover_art(stream):
                 raise InputError(f"{path} has no video track.")
-            if stream.codec_context is None:
+            if stream.cctx is None:
                 raise InputError(f"{path} uses an unknown codec; convert it to H.264.")
             yield container, stream
     except av.FFmpegError as error:
@@ -71,6 +71,8 @@ def _timestamps(
         start = packet.dts if packet.pts is None else packet.pts
         if start is None or not packet.size:
             continue
+        if packet.is_corrupt:
+            raise InputError(f"{path} is damaged or cut short; copy or download it again.")
         stop = start + (packet.duration or 0)
         any_track_end = max(any_track_end, stop * float(packet.time_base or 0))
         if packet.stream is stream and not packet.is_discard:
@@ -79,7 +81,7 @@ def _timestamps(
             check_length(str(path), frames=len(stamps))
     check_length(str(path), frames=len(stamps))
     promised = (container.duration or 0) / av.time_base
-    if any_track_end < promised - 0.25:
+    if any_track_end < promised - 0.25 - 2 / (stream.guessed_rate or 1):
         raise InputError(
             f"{path} is cut short: it holds {any_track_end:.1f} of its {promised:.1f} seconds; "
             "copy or download it again."
@@ -93,11 +95,12 @@ def _constant_rate(times: np.ndarray, stated_fps: float) -> tuple[float, np.ndar
     every_frame = np.arange(count)
     if count == 1:
         return stated_fps or 1.0, every_frame
+    usual_gap = float(np.median(np.diff(starts)))
     # Frames stay one to one where each is then less than half a frame from its true time.
     for fps in (stated_fps, (count - 1) / starts[-1]):
-        if np.abs(starts * fps - every_frame).max() < 0.5:
+        if fps and np.abs(starts - every_frame / fps).max() < usual_gap / 2:
             return float(fps), every_frame
-    fps = 1 / float(np.median(np.diff(starts)))
+    fps = 1 / usual_gap
     middles = (np.arange(max(1, round(times[-1] * fps))) + 0.5) / fps
     return fps, np.searchsorted(starts, middles, side="right") - 1
 
@@ -111,17 +114,21 @@ class _Decoder:
     size: Size
 
     def __call__(self, numbers: np.ndarray) -> Iterator[np.ndarray]:
-        display = Display(self.size)
+        display, layout = None, None
         wanted = iter(numbers.tolist())
         number = next(wanted)
         with _opened(self.path) as (container, stream):
-            stream.thread_type = "AUTO"
+            stream.cctx.thread_type = "AUTO"
             indexed = container.format.name.startswith(INDEXED)
             if indexed and number > 0:
                 container.seek(int(self.stamps[number]), stream=stream)
             for position, frame in enumerate(container.decode(stream)):
                 if indexed and frame.pts is not None:
                     position = int(np.searchsorted(self.stamps, frame.pts))
+                if display is None or layout != (frame.width, frame.height, frame.format.name):
+                    # Recordings of calls change size as they go.
+                    display = Display(frame, self.size)
+                    layout = (frame.width, frame.height, frame.format.name)
                 while number <= position:
                     yield display(frame)
                     if (number := next(wanted, -1)) < 0:

@@ -1,15 +1,12 @@
 """From a decoded frame to what a player shows: upright, square pixels, sRGB."""
 
-from fractions import Fraction
-
 import av
 import numpy as np
+from av.filter import Graph
 from av.sidedata.sidedata import Type as SideData
 
 from remove_diffusers.video.clip import Size
-
-HDR_TRANSFERS = (16, 18)  # PQ and HLG
-WIDE_PRIMARIES = (9, 11, 12)  # BT.2020, DCI-P3 and Display P3
+from remove_diffusers.video.color import srgb_converter
 
 # The signs of the display matrix's upper 2x2, and the filters that apply it.
 TURNS = {
@@ -31,37 +28,34 @@ def _turns(frame: av.VideoFrame) -> list[tuple[str, str]]:
     return TURNS.get(tuple(np.sign(np.rint(linear / 2**13)).astype(int).tolist()), [])
 
 
-def displayed_size(frame: av.VideoFrame, pixel_aspect: Fraction | None) -> Size:
+def displayed_size(frame: av.VideoFrame, pixel_aspect: float) -> Size:
     """The frame's size once its pixels are square and it is upright."""
-    size = (round(frame.width * (pixel_aspect or 1)), frame.height)
+    size = (round(frame.width * pixel_aspect), frame.height)
     return size[::-1] if "transpose" in dict(_turns(frame)) else size
 
 
 class Display:
-    """Turns one stream's frames into uint8 (H, W, 3) arrays of a given displayed size."""
+    """Turns frames laid out like `frame` into uint8 (H, W, 3) arrays of the displayed `size`."""
 
-    def __init__(self, size: Size) -> None:
-        self._size = size
-        self._layout: tuple[int, int, str] | None = None
-        self._graph = av.filter.Graph()
-
-    def __call__(self, frame: av.VideoFrame) -> np.ndarray:
-        layout = (frame.width, frame.height, frame.format.name)
-        if layout != self._layout:  # Recordings of calls change size as they go.
-            self._layout, self._graph = layout, self._build(frame)
-        self._graph.vpush(frame)
-        return np.ascontiguousarray(self._graph.vpull().to_ndarray())
-
-    def _build(self, frame: av.VideoFrame) -> av.filter.Graph:
-        scale = f"w={self._size[0]}:h={self._size[1]}"
-        if frame.color_trc in HDR_TRANSFERS or frame.color_primaries in WIDE_PRIMARIES:
-            scale += ":out_transfer=bt709:out_primaries=bt709:intent=perceptual"
+    def __init__(self, frame: av.VideoFrame, size: Size) -> None:
+        self._to_srgb = srgb_converter(frame.color_trc, frame.color_primaries)
         source = (
             f"video_size={frame.width}x{frame.height}:pix_fmt={frame.format.name}:time_base=1/1"
             f":colorspace={frame.colorspace}:range={frame.color_range}"
         )
-        steps = [("buffer", source), *_turns(frame), ("scale", scale), ("format", "rgb24")]
-        graph = av.filter.Graph()
-        nodes = [graph.add(name, arguments or None) for name, arguments in steps]
-        graph.link_nodes(*nodes, graph.add("buffersink")).configure()
-        return graph
+        steps = [
+            ("buffer", source),
+            *_turns(frame),
+            ("scale", f"w={size[0]}:h={size[1]}:flags=bilinear"),
+            ("format", "rgb48le" if self._to_srgb else "rgb24"),
+            ("buffersink", ""),
+        ]
+        self._graph = Graph()
+        self._graph.threads = 1  # The decoder's threads already fill the cores.
+        nodes = [self._graph.add(name, arguments or None) for name, arguments in steps]
+        self._graph.link_nodes(*nodes).configure()
+
+    def __call__(self, frame: av.VideoFrame) -> np.ndarray:
+        self._graph.vpush(frame)
+        picture = self._graph.vpull().to_ndarray()
+        return self._to_srgb(picture) if self._to_srgb else np.ascontiguousarray(picture)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import os
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
@@ -66,9 +66,10 @@ def as_rgb(frame: Image.Image | np.ndarray | torch.Tensor) -> np.ndarray:
     """
     if isinstance(frame, Image.Image):
         return np.array(_as_shown(frame))
-    if hasattr(frame, "detach"):
-        frame = (frame.float() if frame.is_floating_point() else frame).detach().cpu().numpy()
-    pixels = np.asarray(frame)
+    pixels: Any = frame
+    if hasattr(pixels, "is_floating_point"):  # A tensor; NumPy has no bfloat16.
+        pixels = (pixels.float() if pixels.is_floating_point() else pixels).numpy(force=True)
+    pixels = np.asarray(pixels)
     if pixels.ndim == 2:
         pixels = pixels[..., None]
     if pixels.ndim == 3 and pixels.shape[-1] not in (1, 3, 4):

@@ -44,6 +44,8 @@ class VideoWriter:
         self._rate = Fraction(fps).limit_denominator(1001)
         self._tags = GENERATED_TAGS if generated else {}
         self._precise = precise
+        # The usual range has only 220 greys.
+        self._range = ColorRange.JPEG if precise else ColorRange.MPEG
         self._reformatter = VideoReformatter()
         self._stream: VideoStream | None = None
         self._count = 0
@@ -67,14 +69,14 @@ class VideoWriter:
         for picture in frames:
             frame = av.VideoFrame.from_numpy_buffer(as_rgb(picture), format="rgb24")
             stream = self._stream = self._stream or self._add_stream(frame.width, frame.height)
-            if (frame.width, frame.height) != (stream.width, stream.height):
+            if (frame.width, frame.height) != (stream.cctx.width, stream.cctx.height):
                 raise InputError(f"The frames for {self.path} must all have one size.")
             frame = self._reformatter.reformat(
                 frame,
                 format="yuv420p",
                 dst_colorspace=Colorspace.ITU709,
-                dst_color_range=ColorRange.MPEG,
-                interpolation=Interpolation.BILINEAR | Interpolation.ACCURATE_RND,
+                dst_color_range=self._range,
+                interpolation=Interpolation.AREA,
             )
             frame.pts = self._count
             self._count += 1
@@ -90,11 +92,11 @@ class VideoWriter:
             options |= {"qp": "1"} if self._precise else {"crf": "16"}
         stream = self._container.add_stream(codec, self._rate, options)
         assert isinstance(stream, VideoStream)
-        stream.width, stream.height, stream.pix_fmt = width, height, "yuv420p"
-        context = stream.codec_context
+        context = stream.cctx
+        context.width, context.height, context.pix_fmt = width, height, "yuv420p"
         context.thread_type = "AUTO"
         context.colorspace = context.color_primaries = BT709
-        context.color_trc, context.color_range = SRGB_TRANSFER, ColorRange.MPEG
+        context.color_trc, context.color_range = SRGB_TRANSFER, self._range
         return stream
 
     def _flush(self, error_type: type[BaseException] | None, *_: Any) -> None:
