@@ -1,0 +1,129 @@
+"""Following people from frame to frame, forwards and back from where they are found."""
+
+from collections import deque
+from itertools import combinations
+
+import numpy as np
+
+from remove_diffusers.tracking.crops import Crop
+from remove_diffusers.tracking.pose import LIMB_LANDMARKS, PoseEstimator, Sighting
+
+Trail = dict[int, Sighting]
+"""One person by frame index, for as long as nothing puts their identity in doubt."""
+
+MOST_PEOPLE = 6
+_KEEP_SCORE, _START_SCORE = 0.5, 0.9
+_PATIENCE = 0.5  # seconds for which a lost person is sought where they were
+_REMEMBERED_BYTES = 400e6  # of past frames, to follow a newly found person back through
+_SAME_BODY = 0.55
+
+
+def colour_distance(a: np.ndarray, b: np.ndarray) -> float:
+    return float(np.linalg.norm(a - b, axis=-1).mean())
+
+
+def _coincide(a: Sighting, b: Sighting) -> bool:
+    """Whether two sightings are of one body: much of one's mask lies in the other's."""
+    return max(a.covers(b.mask_points), b.covers(a.mask_points)) > _SAME_BODY
+
+
+def _apart(a: Crop, b: Crop) -> float:
+    """How far two crops differ in place, size and angle; 1 is a different view altogether."""
+    turn = abs((a.angle - b.angle + np.pi) % (2 * np.pi) - np.pi)
+    return max(2 * np.hypot(a.x - b.x, a.y - b.y) / a.side, abs(b.side / a.side - 1), turn / 2)
+
+
+def _explains(sighting: Sighting, found: Crop) -> bool:
+    """Whether a crop from the detector needs no look, being of a person already followed."""
+    crop = sighting.next_crop
+    shift = np.hypot(crop.x - found.x, crop.y - found.y) / crop.side
+    sure = sighting.score > 0.98 and shift < 0.25 and sighting.covers(np.array([found[:2]])) > 0
+    return sure or _apart(crop, found) < 0.3
+
+
+class Follower:
+    """Give `advance` each frame in turn, and `consider` wherever a new person might be."""
+
+    def __init__(self, estimator: PoseEstimator, fps: float, size: tuple[int, int]) -> None:
+        self.trails: list[Trail] = []
+        self._estimator = estimator
+        self._patience = max(2, round(_PATIENCE * fps))
+        self._live: list[Trail] = []
+        self._now = -1
+        remembered = max(2, int(_REMEMBERED_BYTES / (3 * size[0] * size[1])))
+        self._frames: deque[np.ndarray] = deque(maxlen=remembered)
+
+    @property
+    def in_view(self) -> list[Sighting]:
+        return [trail[self._now] for trail in self._live if self._now in trail]
+
+    def advance(self, frame: np.ndarray) -> None:
+        self._now += 1
+        self._frames.append(frame)
+        for trail in self._live:
+            if sighting := self._look(frame, _latest(trail).next_crop, looks=2):
+                trail[self._now] = sighting
+        # At a crossing two trails can settle on one person. The one that changed looks gives way.
+        for pair in combinations(self._live, 2):
+            now = [trail.get(self._now) for trail in pair]
+            if now[0] and now[1] and _coincide(now[0], now[1]):
+                loser = max(pair, key=_change_of_looks)
+                del loser[self._now]
+                self._live = [trail for trail in self._live if trail is not loser]
+        self._live = [t for t in self._live if self._now - next(reversed(t)) < self._patience]
+
+    def consider(self, crop: Crop) -> None:
+        """Start following whoever is in this crop of the current frame, if they are new."""
+        known = self.in_view
+        if len(known) >= MOST_PEOPLE or any(_explains(sighting, crop) for sighting in known):
+            return
+        first = self._look(self._frames[-1], crop, looks=3)
+        if first is None or first.score < _START_SCORE:
+            return
+        for trail in self._live:
+            if self._now in trail and _coincide(first, trail[self._now]):
+                # A fresh look frees a trail that has settled on a wrong reading of the body.
+                trail[self._now] = max(trail[self._now], first, key=lambda s: s.confidence)
+                return
+        trail = dict(reversed(self._follow_back(first).items()))
+        self.trails.append(trail)
+        self._live.append(trail)
+
+    def _follow_back(self, first: Sighting) -> Trail:
+        trail = {self._now: first}
+        for age in range(1, len(self._frames)):
+            index = self._now - age
+            if next(reversed(trail)) - index > self._patience:
+                break
+            if sighting := self._look(self._frames[-1 - age], _latest(trail).next_crop, looks=2):
+                if any(index in t and _coincide(sighting, t[index]) for t in self.trails):
+                    break
+                trail[index] = sighting
+        return trail
+
+    def _look(self, frame: np.ndarray, crop: Crop, looks: int) -> Sighting | None:
+        """Look again while the person is far from where the model expects them in its crop."""
+        best = None
+        for _ in range(looks):
+            sighting = self._estimator(frame, crop)
+            if sighting.score < _KEEP_SCORE or sighting.next_crop.side < 16:
+                break
+            best = sighting
+            if _apart(crop, sighting.next_crop) < 0.15:
+                break
+            crop = sighting.next_crop
+        # The model goes on guessing at a person who has all but left the picture.
+        return best if best and (best.visibility[LIMB_LANDMARKS] > 0.5).sum() >= 2 else None
+
+
+def _latest(trail: Trail) -> Sighting:
+    return next(reversed(trail.values()))
+
+
+def usual_colours(trail: Trail) -> np.ndarray:
+    return np.median([sighting.colours for sighting in trail.values()], axis=0)
+
+
+def _change_of_looks(trail: Trail) -> float:
+    # A young trail has had no time to show a change, so it counts as changed.
+    return colour_distance(usual_colours(trail), _latest(trail).colours) + 1 / len(trail)

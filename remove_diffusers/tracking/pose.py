@@ -1,0 +1,141 @@
+"""MediaPipe's person detector and body landmark model, on one picture."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from remove_diffusers.tracking.crops import Crop, anchors
+from remove_diffusers.tracking.models import LandmarkModels
+
+_SIDES = ("left", "right")
+_PAIRS = "ear mouth shoulder elbow wrist pinky index thumb hip knee ankle heel toe"
+LANDMARK_NAMES = (
+    "nose",
+    *(f"{side}_{part}" for side in _SIDES for part in ("inner_eye", "eye", "outer_eye")),
+    *(f"{side}_{part}" for part in _PAIRS.split() for side in _SIDES),
+)
+LANDMARK = {name: index for index, name in enumerate(LANDMARK_NAMES)}
+LIMB_LANDMARKS = [*range(11, 17), *range(23, 29)]
+MASK_SIDE = 128
+
+_CROP_MARGIN = 1.25
+_HEATMAP_WINDOW = np.arange(-3, 4)
+# Pairs of landmarks whose midpoints lie on the face, the chest, the belly, the thighs and shins.
+_COLOUR_SPOTS = np.array([(7, 8), (11, 12), (11, 24), (23, 24), (23, 25), (24, 26), (25, 27)])
+
+
+@dataclass(frozen=True, eq=False)
+class Sighting:
+    """One person in one frame."""
+
+    score: float
+    points: np.ndarray  # (33, 2) pixels
+    points_3d: np.ndarray  # (33, 3) metres from between the hips, in the camera's axes
+    visibility: np.ndarray  # (33,) from 0 to 1; 0 outside the picture
+    crop: Crop  # what the model looked at
+    next_crop: Crop  # what it should have looked at
+    mask_bits: np.ndarray  # the person in `crop`, MASK_SIDE squared bits
+    colours: np.ndarray  # (7, 3) RGB from 0 to 1, from the face down to the shins
+
+    @property
+    def box(self) -> np.ndarray:
+        """x0, y0, x1, y1 around the landmarks, with room for hair and clothes."""
+        margin = 0.07 * self.next_crop.side
+        return np.concatenate([self.points.min(0) - margin, self.points.max(0) + margin])
+
+    @property
+    def confidence(self) -> float:
+        return self.score * float(self.visibility.mean())
+
+    @property
+    def mask(self) -> np.ndarray:
+        """(MASK_SIDE, MASK_SIDE) uint8, 1 on the person."""
+        return np.unpackbits(self.mask_bits).reshape(MASK_SIDE, MASK_SIDE)
+
+    @property
+    def mask_points(self) -> np.ndarray:
+        """Picture pixels (N, 2) spread evenly over the person."""
+        return self.crop.to_picture(np.argwhere(self.mask[::4, ::4].T) * 4 / MASK_SIDE)
+
+    def covers(self, points: np.ndarray) -> float:
+        """The share of picture pixels (N, 2) that lie on the person."""
+        in_crop = (points - self.crop[:2]) @ self.crop.rotation / self.crop.side + 0.5
+        x, y = (MASK_SIDE * in_crop[((in_crop >= 0) & (in_crop < 1)).all(1)]).astype(int).T
+        return int(self.mask[y, x].sum()) / max(1, len(points))
+
+
+def sigmoid(x: np.ndarray) -> np.ndarray:
+    return 0.5 + 0.5 * np.tanh(0.5 * x)
+
+
+def _body_crop(hips: np.ndarray, top: np.ndarray) -> Crop:
+    """Both models mark the hips and a point above the head, on a circle around the body."""
+    return Crop.along(hips, top - hips, 2 * _CROP_MARGIN * float(np.hypot(*(top - hips))))
+
+
+class PersonDetector:
+    """Finds people by their faces."""
+
+    _ANCHORS = anchors({28: 2, 14: 2, 7: 6})
+
+    def __init__(self, models: LandmarkModels) -> None:
+        self._network = models.network("pose_detection")
+
+    def __call__(self, frame: np.ndarray, region: Crop) -> list[Crop]:
+        """A crop around each person in this region of a uint8 frame, the surest first."""
+        side = self._network.side
+        boxes, logits = self._network(2 * region.cut(frame, side) - 1)
+        likely = np.flatnonzero(logits[:, 0] > 0)
+        likely = likely[np.argsort(-logits[likely, 0])]
+        # Six pairs: the face's centre and size, the hips, the top, and two that we do not use.
+        pairs = boxes[likely].reshape(-1, 6, 2) / side
+        points = region.to_picture(pairs + self._ANCHORS[likely, None])
+        face_sizes = pairs[:, 1, 0] * region.side
+        crops = []
+        while len(points):
+            same = np.hypot(*(points[:, 0] - points[0, 0]).T) <= 0.6 * abs(face_sizes[0])
+            crops.append(_body_crop(*points[same, 2:4].mean(0)))
+            points, face_sizes = points[~same], face_sizes[~same]
+        return crops
+
+
+class PoseEstimator:
+    def __init__(self, models: LandmarkModels) -> None:
+        self._network = models.network("pose_landmark_full")
+
+    def __call__(self, frame: np.ndarray, crop: Crop) -> Sighting:
+        side = self._network.side
+        picture = crop.cut(frame, side)
+        landmarks, score, mask, heatmap, metres = self._network(picture)
+        landmarks = landmarks.reshape(39, 5)  # x, y, z, visibility, presence
+        in_crop = _sharpen(landmarks[:, :2] / side, heatmap)
+        points = crop.to_picture(in_crop)
+        inside = ((points >= 0) & (points < frame.shape[1::-1])).all(-1)
+        points_3d = metres.reshape(39, 3)[:33]
+        points_3d[:, :2] = points_3d[:, :2] @ crop.rotation.T
+        spots = (32 * in_crop[_COLOUR_SPOTS].mean(1)).astype(int).clip(0, 31)
+        blurred = cv2.resize(picture, (32, 32), interpolation=cv2.INTER_AREA)
+        return Sighting(
+            score=float(score[0]),
+            points=points[:33].astype(np.float32),
+            points_3d=points_3d,
+            visibility=(sigmoid(landmarks[:, 3]) * inside)[:33],
+            crop=crop,
+            next_crop=_body_crop(points[33], points[34]),
+            mask_bits=np.packbits(cv2.resize(mask, (MASK_SIDE, MASK_SIDE)) > 0),
+            colours=blurred[spots[:, 1], spots[:, 0]],
+        )
+
+
+def _sharpen(points: np.ndarray, heatmap: np.ndarray) -> np.ndarray:
+    """Move points (N, 2) to the centre of the heat (S, S, N) near them, where that is strong."""
+    side = len(heatmap)
+    cells = np.floor(points * side).astype(int)[..., None] + _HEATMAP_WINDOW  # (N, 2, 7)
+    x, y = cells[:, 0, None, :], cells[:, 1, :, None]
+    inside = (x >= 0) & (x < side) & (y >= 0) & (y < side)
+    channels = np.arange(len(points))[:, None, None]
+    heat = sigmoid(heatmap[y.clip(0, side - 1), x.clip(0, side - 1), channels]) * inside
+    centres = np.stack([(heat * x).sum((1, 2)), (heat * y).sum((1, 2))], -1)
+    centres /= side * heat.sum((1, 2)).clip(1e-9)[:, None]
+    return np.where(heat.max((1, 2))[:, None] >= 0.5, centres, points)

@@ -1,0 +1,92 @@
+"""One pass over a video that tracks its people, their hands and its camera."""
+
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import cycle
+
+import numpy as np
+import torch
+
+from remove_diffusers import progress
+from remove_diffusers.camera.pinhole import Size
+from remove_diffusers.tracking.crops import Crop
+from remove_diffusers.tracking.egomotion import EgomotionTracker
+from remove_diffusers.tracking.following import Follower, Trail
+from remove_diffusers.tracking.hands import HAND_LANDMARKS, HandEstimator
+from remove_diffusers.tracking.identity import join_trails
+from remove_diffusers.tracking.models import LandmarkModels
+from remove_diffusers.tracking.pose import PersonDetector, PoseEstimator, Sighting
+from remove_diffusers.tracking.tracks import Track, Tracking
+from remove_diffusers.video import Video
+
+_LONGEST_SIDE = 1920  # the models see 256 pixels of a person, so more only costs memory
+_SEARCHES_A_SECOND = 8
+_USUAL_FOCAL = 0.9  # of the picture's longer side: a 58 degree view, as from a phone
+
+
+def track_people(video: Video, models: LandmarkModels | None = None) -> Tracking:
+    """Track everyone in `video`. With nobody in it, `people` is empty."""
+    models = models or LandmarkModels()
+    scale = min(1.0, _LONGEST_SIDE / max(video.size))
+    size = (round(video.size[0] * scale), round(video.size[1] * scale))
+    follower = Follower(PoseEstimator(models), video.fps, size)
+    detector, hand_estimator = PersonDetector(models), HandEstimator(models)
+    camera = EgomotionTracker(video.size)
+    regions, period = _search_regions(size), max(1, round(video.fps / _SEARCHES_A_SECOND))
+    hands: dict[Sighting, Future[np.ndarray]] = {}
+    camera_updates = []
+    frames = progress.track(video.resampled(size=size), "Tracking people", len(video))
+
+    # Each landmark crop depends on the frame before. All else runs beside that chain.
+    with ThreadPoolExecutor(1) as beside:
+        for index, frame in enumerate(frames):
+            region = next(regions) if index % period == 0 else None
+            found = beside.submit(detector, frame, region) if region else None
+            follower.advance(frame)
+            if region and found:
+                for crop in found.result():
+                    follower.consider(crop)
+                if not follower.in_view:  # the detector needs a face, and a back has none
+                    follower.consider(region._replace(side=1.25 * min(region.side, size[1])))
+                for person in follower.in_view[:2]:
+                    hands[person] = beside.submit(hand_estimator, frame, person)
+            boxes = np.array([person.box / scale for person in follower.in_view])
+            camera_updates.append(beside.submit(camera.update, frame, boxes))
+    for update in camera_updates:
+        update.result()
+
+    trails = join_trails(follower.trails, video.fps, len(video))
+    people = [_stack(trail, hands, len(video), scale) for trail in trails]
+    egomotion = camera.solve(_USUAL_FOCAL * max(video.size))
+    return Tracking(people, egomotion, video.fps, video.size, trails, size)
+
+
+def _search_regions(size: Size) -> Iterator[Crop]:
+    """The whole picture, in turn with parts of it, in which small people show."""
+    width, height = size
+    whole = Crop(width / 2, height / 2, max(size))
+    side = max(min(size), max(size) / 2.5) * 0.8
+    xs, ys = (np.linspace(side / 2, n - side / 2, 3 if n > 1.3 * side else 1) for n in size)
+    parts = [
+        Crop(x if len(xs) > 1 else whole.x, y if len(ys) > 1 else whole.y, side)
+        for x in np.roll(xs, -1)
+        for y in ys
+    ]
+    return cycle([region for part in parts for region in (whole, part)])
+
+
+def _stack(
+    trail: Trail, hands: dict[Sighting, Future[np.ndarray]], length: int, scale: float
+) -> Track:
+    seen = torch.zeros(length, dtype=torch.bool)
+    seen[list(trail)] = True
+
+    def spread(name: str) -> torch.Tensor:
+        rows = torch.from_numpy(np.stack([getattr(trail[i], name) for i in sorted(trail)])).float()
+        return rows.new_zeros(length, *rows.shape[1:]).index_put((seen,), rows)
+
+    fingers = torch.full((length, 2, HAND_LANDMARKS, 3), torch.nan)
+    for index, sighting in trail.items():
+        if sighting in hands:
+            fingers[index] = torch.from_numpy(hands[sighting].result())
+    return Track(seen, spread("points") / scale, spread("points_3d"), spread("visibility"), fingers)
