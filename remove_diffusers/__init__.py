@@ -16,6 +16,7 @@ _EXPORTS = {
     "Conditions": "conditions",
     "DepthEncoding": "conditions",
     "InputError": "errors",
+    "MeshDepthControlModel": "control",
     "Motion": "motion",
     "render_mesh": "rendering",
 }

@@ -1,0 +1,115 @@
+"""`ControlAdapter`: everything that turns a stock pipeline into a guided one."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Self
+
+from diffusers import FlowMatchEulerDiscreteScheduler, WanTransformer3DModel
+from diffusers.loaders.lora_base import LORA_WEIGHT_NAME_SAFE
+from huggingface_hub import snapshot_download
+
+from remove_diffusers.backbones import BACKBONES, Backbone
+from remove_diffusers.control import ControlLora, MeshDepthControlModel
+from remove_diffusers.errors import InputError
+from remove_diffusers.files import PathLike
+from remove_diffusers.hub.cards import model_card
+
+_FILES = ["config.json", "diffusion_pytorch_model.safetensors", LORA_WEIGHT_NAME_SAFE]
+
+
+@dataclass(eq=False)
+class ControlAdapter:
+    """A control model, its LoRA and, for Fun-Control, that checkpoint's transformer and scheduler.
+
+    An adapter folder holds the first two. A pipeline repo may hold all four, as `control_*`.
+    """
+
+    model: MeshDepthControlModel
+    lora: ControlLora | None = None
+    transformer: Any = None
+    scheduler: Any = None
+
+    def __post_init__(self) -> None:
+        # Tools that rewrite safetensors drop their metadata, and with it the LoRA's alpha.
+        if self.lora and not self.lora.settings:
+            self.lora = replace(self.lora, settings=dict(self.model.config.lora_config or {}))
+
+    @classmethod
+    def from_pretrained(cls, source: PathLike, dtype: Any = None, **hub_options: Any) -> Self:
+        """Load an adapter folder, or only the control parts of a pipeline repo. Runs no repo code.
+
+        `dtype` is for a transformer. `hub_options` are `revision`, `token`, `cache_dir` and so on.
+        """
+        root = local_folder(source, allow_patterns=[*_FILES, "control_*/*"], **hub_options)
+        packed = (root / "control_model").is_dir()
+        model, lora = (root / "control_model", root / "control_lora") if packed else (root, root)
+        found = (model / "config.json").is_file()
+        config = MeshDepthControlModel.load_config(model) if found else {}
+        if config.get("_class_name") != MeshDepthControlModel.__name__:
+            raise InputError(
+                f"{source} holds no ReMoVe control adapter; a Wan2.2-Fun checkpoint needs "
+                "conversion_scripts/convert_wan_fun_control.py first"
+            )
+        adapter = cls(
+            MeshDepthControlModel.from_pretrained(model),
+            ControlLora.from_pretrained(lora) if (lora / LORA_WEIGHT_NAME_SAFE).exists() else None,
+        )
+        if (folder := root / "control_transformer").is_dir():
+            adapter.transformer = WanTransformer3DModel.from_pretrained(
+                folder, dtype=dtype, use_safetensors=True
+            )
+            adapter.scheduler = FlowMatchEulerDiscreteScheduler.from_pretrained(
+                root / "control_scheduler"
+            )
+        return adapter
+
+    def save_pretrained(self, folder: PathLike, training: str = "") -> None:
+        """Write an adapter folder with its card. `training` is Markdown on how it was trained."""
+        self.model.register_to_config(lora_config=self.lora.settings if self.lora else None)
+        folder = Path(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
+            self.model.save_pretrained(scratch)
+            if self.lora:
+                self.lora.save_pretrained(scratch)
+            model_card(self.model.config, "adapter", training=training).save(
+                Path(scratch, "README.md")
+            )
+            # The config goes first and comes back last, so old and new files never load together.
+            for name in _FILES:
+                (folder / name).unlink(missing_ok=True)
+            for path in sorted(Path(scratch).iterdir(), key=lambda path: path.suffix == ".json"):
+                path.replace(folder / path.name)
+
+    def check(self, backbone: Backbone, transformer: Any) -> None:
+        """Raise unless the adapter is whole and made for this base."""
+        config = self.model.config
+        for key, ours in backbone.control_shape.items():
+            theirs = list(config[key]) if key == "patch_size" else config[key]
+            if theirs != ours:
+                family = getattr(BACKBONES.get(config.backbone), "title", config.backbone)
+                raise InputError(
+                    f"this adapter is for {config.base_model} ({family}, {key} {theirs}), "
+                    f"but the pipeline holds {backbone.title} with {key} {ours}"
+                )
+        if config.fun_control and (self.transformer is None or self.scheduler is None):
+            raise InputError(
+                "this adapter needs the Wan2.2-Fun-5B-Control transformer; load it onto the repo "
+                "that conversion_scripts/convert_wan_fun_control.py writes"
+            )
+        if config.lora_config and self.lora is None:
+            raise InputError(f"this adapter lacks the {LORA_WEIGHT_NAME_SAFE} it was trained with")
+        if self.lora:
+            self.lora.layers(self.transformer or transformer)
+
+
+def local_folder(source: PathLike, **hub_options: Any) -> Path:
+    """`source` if it is a folder, or else a snapshot of the Hub repo of that name."""
+    if Path(source).is_dir():
+        return Path(source)
+    try:
+        return Path(snapshot_download(str(source), **hub_options))
+    except (OSError, ValueError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(f"{source} is not a folder or a reachable Hub repo: {cause}") from error

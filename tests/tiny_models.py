@@ -1,0 +1,94 @@
+"""Seeded random models of the real diffusers classes, small enough to run in milliseconds."""
+
+from pathlib import Path
+
+import torch
+from diffusers import (
+    AutoencoderKLCogVideoX,
+    CogVideoXDPMScheduler,
+    CogVideoXImageToVideoPipeline,
+    CogVideoXTransformer3DModel,
+    WanImageToVideoPipeline,
+)
+from peft import LoraConfig
+from transformers import AutoTokenizer, T5Config, T5EncoderModel
+
+from remove_diffusers.backbones import backbone_of
+from remove_diffusers.control import ControlLora
+from remove_diffusers.hub import ControlAdapter
+
+BASES = ("wan", "cogvideox")
+# base/ and control/ have the layouts of Wan2.2-TI2V-5B and Wan2.2-Fun-5B-Control, with random
+# weights. case.safetensors holds one run's inputs, and what VideoX-Fun's pipeline made of them.
+FUN_CONTROL = Path(__file__).parent / "pipeline" / "fun_control"
+
+
+def tiny_stock(base):
+    """A fresh stock image-to-video pipeline. Both bases run at 96x64 and 9 frames."""
+    pipe = _wan() if base == "wan" else _cogvideox()
+    pipe.set_progress_bar_config(disable=True)
+    return pipe
+
+
+def _wan():
+    return WanImageToVideoPipeline.from_pretrained(FUN_CONTROL / "base")
+
+
+def _cogvideox():
+    torch.manual_seed(0)
+    text = T5Config(vocab_size=8, d_model=32, d_kv=8, d_ff=32, num_layers=1, num_heads=2)
+    return CogVideoXImageToVideoPipeline(
+        tokenizer=AutoTokenizer.from_pretrained(FUN_CONTROL / "base" / "tokenizer"),
+        text_encoder=T5EncoderModel(text).eval(),
+        vae=AutoencoderKLCogVideoX(
+            block_out_channels=(8, 8, 8, 8),
+            latent_channels=4,
+            layers_per_block=1,
+            norm_num_groups=2,
+            scaling_factor=0.7,
+            invert_scale_latents=True,
+        ).eval(),
+        transformer=CogVideoXTransformer3DModel(
+            num_attention_heads=2,
+            attention_head_dim=16,
+            in_channels=8,
+            out_channels=4,
+            num_layers=2,
+            time_embed_dim=8,
+            ofs_embed_dim=8,
+            text_embed_dim=32,
+            max_text_seq_length=226,
+            patch_size=2,
+            patch_size_t=2,
+            sample_height=96,
+            sample_width=96,
+            use_rotary_positional_embeddings=True,
+        ).eval(),
+        scheduler=CogVideoXDPMScheduler(
+            prediction_type="v_prediction",
+            rescale_betas_zero_snr=True,
+            timestep_spacing="trailing",
+            snr_shift_scale=1.0,
+            clip_sample=False,
+        ),
+    )
+
+
+def add_random_lora(transformer, name="default", seed=1, spread=0.1):
+    """Inject a PEFT LoRA whose alpha differs from its rank. With no spread it does nothing."""
+    torch.manual_seed(seed)
+    config = LoraConfig(r=4, lora_alpha=12, target_modules=["to_q", "to_v", "to_out.0", "net.2"])
+    transformer.add_adapter(config, name)
+    for key, weight in transformer.named_parameters():
+        if f"lora_B.{name}" in key:
+            weight.data = torch.randn_like(weight) * spread
+
+
+def tiny_adapter(base, spread=0.1, **config):
+    """A control model and LoRA for `tiny_stock(base)`; with no spread, one that changes nothing."""
+    stock = tiny_stock(base)
+    model = backbone_of(stock.vae, stock.transformer).new_control_model(**config)
+    add_random_lora(stock.transformer, spread=spread)
+    for weight in model.parameters():
+        weight.data = torch.randn_like(weight) * spread
+    return ControlAdapter(model, ControlLora.from_peft(stock.transformer))
