@@ -11,11 +11,14 @@ import torch
 import warp as wp
 from torch import Tensor
 
+from remove_diffusers.camera.pinhole import Size
 from remove_diffusers.errors import InputError
 from remove_diffusers.rendering import kernels
+from remove_diffusers.rendering.memory import Recycler
 
 DEFAULT_SKIN = (222, 176, 148)
-_FRAMES_PER_CPU_LAUNCH = 4  # enough to hide the launch's cost, few enough to stay in cache
+_FRAMES_PER_CPU_LAUNCH = 3  # enough to hide the launch's cost, few enough to stay in cache
+_RGB, _DEPTH = Recycler(np.uint8), Recycler(np.float32)
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ def render_mesh(
     vertices: Tensor,
     faces: Tensor,
     K: Tensor,
-    size: tuple[int, int],
+    size: Size,
     *,
     colors: Tensor | tuple[int, int, int] = DEFAULT_SKIN,
     decal: Decal | None = None,
@@ -58,45 +61,87 @@ def render_mesh(
         uint8 frames (T, H, W, 3) and float32 depth (T, H, W) in metres, both zero where empty.
     """
     _check(vertices, faces, K, size, decal)
+    _start_warp()
     device = vertices.device
-    count, vertex_count, _ = vertices.shape
-    rgb = _zeros((count, size[1], size[0], 3), torch.uint8, device)
-    depth = _zeros((count, size[1], size[0]), torch.float32, device)
+    (count, vertex_count, _), (width, height) = vertices.shape, size
     if count == 0 or len(faces) == 0:
-        return rgb, depth
+        depth = torch.zeros(count, height, width, device=device)
+        return depth.new_zeros(*depth.shape, 3, dtype=torch.uint8), depth
 
-    def shared(
+    def to_warp(
         tensor: Tensor, element: type, *shape: int, dtype: torch.dtype = torch.float32
     ) -> wp.array:
         return wp.from_torch(tensor.detach().to(device, dtype).contiguous().expand(shape), element)
 
-    _start_warp()
-    points = shared(vertices, wp.vec3, *vertices.shape)
-    triangles = shared(faces, wp.vec3i, -1, 3, dtype=torch.int32)
-    lenses = shared(K, wp.mat33, count, 3, 3)
-    albedo = shared(torch.as_tensor(colors).clamp(0, 255), wp.vec3, vertex_count, 3)
+    surface = kernels.Surface()
+    surface.faces = to_warp(_checked_faces(faces, vertex_count), wp.vec3i, -1, 3, dtype=torch.int32)
+    surface.colors = to_warp(torch.as_tensor(colors).clamp(0, 255), wp.vec3, vertex_count, 3)
+    points = to_warp(vertices, wp.vec3, count, vertex_count, 3)
+    lenses = to_warp(K, wp.mat33, count, 3, 3)
+    pictures = None
+    if decal is not None:
+        pictures = to_warp(decal.image, wp.vec3ub, count, -1, -1, 3, dtype=torch.uint8)
+        surface.opacity = to_warp(decal.opacity.clamp(0, 1), wp.float32, vertex_count)
+        if decal.uvs is not None:
+            surface.uvs = to_warp(decal.uvs, wp.vec2, len(faces), 3, 2)
+    draw = _draw_on_cuda if device.type == "cuda" else _draw_on_cpu
+    return draw(surface, points, lenses, pictures, size)
 
-    def draw(frames: slice) -> None:
-        paint = kernels.Paint()
-        if decal is not None:
-            image = decal.image if decal.image.ndim == 3 else decal.image[frames]
-            paint.image = shared(image, wp.vec3ub, len(depth[frames]), -1, -1, 3, dtype=torch.uint8)
-            paint.opacity = shared(decal.opacity.clamp(0, 1), wp.float32, vertex_count)
-            if decal.uvs is not None:
-                paint.uvs = shared(decal.uvs, wp.vec2, len(faces), 3, 2)
-        _launch(
-            points[frames], triangles, lenses[frames], albedo, paint, rgb[frames], depth[frames]
-        )
 
-    if device.type == "cuda":
-        with wp.ScopedStream(wp.stream_from_torch(device)):
-            draw(slice(0, count))
-    else:  # Warp runs a CPU launch on one thread, so each of ours takes whole frames.
-        wp.load_module(kernels, "cpu")
-        step = _FRAMES_PER_CPU_LAUNCH
-        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            list(pool.map(draw, (slice(t, min(t + step, count)) for t in range(0, count, step))))
+def _draw_on_cuda(
+    surface: kernels.Surface, points: wp.array, K: wp.array, decal: wp.array | None, size: Size
+) -> tuple[Tensor, Tensor]:
+    device = wp.device_to_torch(points.device)
+    count, threads = len(points), len(surface.faces)
+    rgb = torch.zeros(count, size[1], size[0], 3, dtype=torch.uint8, device=device)
+    depth = torch.full(rgb.shape[:3], torch.inf, device=device)
+    targets = [wp.from_torch(rgb, wp.vec3ub), wp.from_torch(depth)]
+    with wp.ScopedStream(wp.stream_from_torch(device)):
+        screen = _project(surface, points, K, threads)
+        for depth_only in (True, False):
+            inputs = [surface, screen, decal, threads, depth_only]
+            wp.launch(kernels.draw, (count, threads), inputs, targets, device=points.device)
+    return rgb, depth.nan_to_num_(posinf=0.0)
+
+
+def _draw_on_cpu(
+    surface: kernels.Surface, points: wp.array, K: wp.array, decal: wp.array | None, size: Size
+) -> tuple[Tensor, Tensor]:
+    """Warp runs a CPU launch on one thread, so each of our threads takes whole frames."""
+    count = len(points)
+    rgb = _RGB.empty(count, size[1], size[0], 3)
+    depth = _DEPTH.empty(count, size[1], size[0])
+
+    def draw(start: int) -> None:
+        frames = slice(start, min(start + _FRAMES_PER_CPU_LAUNCH, count))
+        screen = _project(surface, points[frames], K[frames], threads=1)
+        rgb[frames].numpy().fill(0)
+        depth[frames].numpy().view(np.uint8).fill(0)
+        inputs = [surface, screen, None if decal is None else decal[frames], 1, False]
+        targets = [wp.from_torch(rgb[frames], wp.vec3ub), wp.from_torch(depth[frames])]
+        wp.launch(kernels.draw, (len(screen), 1), inputs, targets, device="cpu")
+
+    wp.load_module(kernels, "cpu")
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        list(pool.map(draw, range(0, count, _FRAMES_PER_CPU_LAUNCH)))
     return rgb, depth
+
+
+def _project(surface: kernels.Surface, points: wp.array, K: wp.array, threads: int) -> wp.array:
+    device = points.device
+    normals = wp.zeros(points.shape, dtype=wp.vec3, device=device)
+    screen = wp.empty(points.shape, dtype=wp.vec4, device=device)
+    wp.launch(
+        kernels.sum_normals,
+        (len(points), threads),
+        [surface, points, threads],
+        [normals],
+        device=device,
+    )
+    wp.launch(
+        kernels.project_and_light, points.shape, [points, normals, K], [screen], device=device
+    )
+    return screen
 
 
 @cache
@@ -114,51 +159,23 @@ def _start_warp() -> None:
         os.close(stderr)
 
 
-def _launch(
-    vertices: wp.array,
-    faces: wp.array,
-    K: wp.array,
-    colors: wp.array,
-    paint: kernels.Paint,
-    rgb: Tensor,
-    depth: Tensor,
-) -> None:
-    device, each_face = vertices.device, (len(vertices), len(faces))
-    normals = wp.zeros(vertices.shape, dtype=wp.vec3, device=device)
-    screen = wp.empty(vertices.shape, dtype=wp.vec4, device=device)
-    wp.launch(kernels.sum_normals, each_face, [vertices, faces], [normals], device=device)
-    wp.launch(
-        kernels.project_and_light, vertices.shape, [vertices, normals, K], [screen], device=device
-    )
-    mesh = [screen, faces, colors, paint]
-    targets = [wp.from_torch(rgb, wp.vec3ub), wp.from_torch(depth)]
-    if depth.is_cuda:
-        depth.fill_(torch.inf)
-        wp.launch(kernels.draw, each_face, [*mesh, True], targets, device=device)
-        depth.nan_to_num_(posinf=0.0)
-    wp.launch(kernels.draw, each_face, [*mesh, False], targets, device=device)
+def _checked_faces(faces: Tensor, vertex_count: int) -> Tensor:
+    # In NumPy: after a torch operation its threads spin, and would take a core from the drawing.
+    numbers = faces.cpu().numpy()
+    if numbers.min() < 0 or numbers.max() >= vertex_count:
+        raise InputError(f"faces must number the vertices from 0 to {vertex_count - 1}.")
+    return torch.from_numpy(numbers.astype(np.int32, order="C"))
 
 
-def _zeros(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
-    """On the CPU, memory that the system zeroes on first touch, by the thread that draws there."""
-    if device.type == "cuda":
-        return torch.zeros(shape, dtype=dtype, device=device)
-    return torch.from_numpy(np.zeros(shape, str(dtype).removeprefix("torch.")))
-
-
-def _check(
-    vertices: Tensor, faces: Tensor, K: Tensor, size: tuple[int, int], decal: Decal | None
-) -> None:
+def _check(vertices: Tensor, faces: Tensor, K: Tensor, size: Size, decal: Decal | None) -> None:
     """Refuse whatever would send a kernel, which checks no index, outside an array."""
     if vertices.ndim != 3 or vertices.shape[2] != 3:
         raise InputError(f"vertices must be (frames, vertices, 3), not {tuple(vertices.shape)}.")
-    count, vertex_count, _ = vertices.shape
+    count = len(vertices)
     if faces.ndim != 2 or faces.shape[1] != 3 or faces.is_floating_point():
         raise InputError(
             f"faces must be (faces, 3) integers, not {tuple(faces.shape)} {faces.dtype}."
         )
-    if len(faces) and not (faces.min() >= 0 and faces.max() < vertex_count):
-        raise InputError(f"faces must number the vertices from 0 to {vertex_count - 1}.")
     if K.shape not in ((3, 3), (1, 3, 3), (count, 3, 3)):
         raise InputError(f"K must be (3, 3) or ({count}, 3, 3), not {tuple(K.shape)}.")
     if min(size) < 1:
