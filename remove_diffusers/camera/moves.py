@@ -1,0 +1,75 @@
+"""From what a user gives as `camera` to a camera for every frame."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from remove_diffusers.camera.formats import read_camera_file
+from remove_diffusers.camera.paths import PATH_NAMES, NamedPath
+from remove_diffusers.camera.pinhole import Camera
+from remove_diffusers.camera.trajectory import Trajectory, stretched
+from remove_diffusers.errors import InputError
+
+if TYPE_CHECKING:
+    from remove_diffusers.motion import Motion
+
+CameraMove = NamedPath | Trajectory | Camera | None
+CameraSource = str | os.PathLike[str] | CameraMove
+
+MAX_AMOUNT = 1000
+
+
+def parse_camera(camera: CameraSource) -> CameraMove:
+    """Check and read `NAME[:AMOUNT]` or `FILE[:CAMERA][:AMOUNT]`. Other moves pass through."""
+    if isinstance(camera, CameraMove):
+        return camera
+    if not isinstance(camera, str | os.PathLike):
+        kind = type(camera).__name__
+        raise InputError(f"camera must be a path's name, a file or a Camera, not a {kind}.")
+    text = os.fspath(camera)
+    name, colon, amount = text.partition(":")
+    if name in PATH_NAMES:
+        if colon and name == "still":
+            raise InputError("The camera path still takes no amount.")
+        return NamedPath(name, _amount(amount) if colon else None)
+
+    parts = text.split(":")  # a file's own name may hold colons too
+    for end in range(len(parts), max(len(parts) - 3, 0), -1):
+        path, options = Path(":".join(parts[:end])), parts[end:]
+        if path.is_file():
+            choice = options.pop(0) if options and options[0][:1].isalpha() else None
+            trajectory = read_camera_file(path, choice)
+            return replace(trajectory, amount=_amount(":".join(options))) if options else trajectory
+    raise InputError(f"The camera {text!r} is neither a file nor one of: {', '.join(PATH_NAMES)}.")
+
+
+def resolve_camera(camera: CameraSource, motion: "Motion") -> Camera:
+    """A camera for each frame of `motion`. With no `camera` it is the source video's own.
+
+    A `Camera` is taken as it stands, in the motion's world, and stretched to the motion's length.
+    """
+    move = parse_camera(camera)
+    if isinstance(move, Camera):
+        return move if len(move) == len(motion) else stretched(move, len(motion))
+    if motion.camera is None:
+        raise InputError("This motion has no camera of its own for a path to start from.")
+    if move is None:
+        return motion.camera
+    # While the person is away, the camera attends to where they were last seen, or will first be.
+    seen = motion.present.nonzero()[:, 0]
+    latest = (motion.present.cumsum(dim=0) - 1).clamp(min=0)
+    return move.camera(
+        motion.camera, motion.root[seen[latest]] if len(seen) else motion.root, motion.fps
+    )
+
+
+def _amount(text: str) -> float:
+    try:
+        if 1 / MAX_AMOUNT <= float(text) <= MAX_AMOUNT:
+            return float(text)
+    except ValueError:
+        pass
+    raise InputError(
+        f"A camera's amount must be a number from {1 / MAX_AMOUNT} to {MAX_AMOUNT}, not {text!r}."
+    )

@@ -1,0 +1,69 @@
+"""Metric depth of one picture, from any such model that transformers can run."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from remove_diffusers.errors import InputError
+from remove_diffusers.files import PathLike
+from remove_diffusers.scene.filters import resize
+
+DEFAULT_DEPTH_MODEL = "Intel/zoedepth-nyu-kitti"
+
+DepthEstimator = Callable[[Tensor], Tensor]
+"""From a uint8 picture (H, W, 3) to its depth (H, W) in metres."""
+
+
+class DepthModel:
+    """A `DepthEstimator` from a Hub repo or a folder. Its weights load on first use."""
+
+    def __init__(self, name: PathLike | None = None, device: torch.device | str = "cpu") -> None:
+        self.name = str(name or DEFAULT_DEPTH_MODEL)
+        self.device = torch.device(device)
+
+    def check(self) -> None:
+        """Raise if the model is missing or gives no metres. This loads no weights."""
+        from transformers import MODEL_FOR_DEPTH_ESTIMATION_MAPPING, AutoConfig
+
+        config = self._load(AutoConfig)
+        relative = getattr(config, "depth_estimation_type", None) == "relative"
+        known = type(config) in MODEL_FOR_DEPTH_ESTIMATION_MAPPING
+        if relative or not known or config.model_type == "dpt":
+            raise InputError(
+                f"{self.name} is not a metric depth model; choose one like {DEFAULT_DEPTH_MODEL}."
+            )
+
+    @torch.inference_mode()
+    def __call__(self, picture: Tensor) -> Tensor:
+        processor, network = self._parts
+        height, width, _ = picture.shape
+        margin = max(height, width) // 24  # networks go wrong along the picture's edges
+        padded = np.pad(picture.numpy(), [(margin, margin), (margin, margin), (0, 0)], "reflect")
+        inputs = processor(padded, return_tensors="pt", input_data_format="channels_last")
+        try:
+            outputs = network.to(self.device)(**inputs.to(self.device))
+        finally:
+            network.cpu()  # the video model needs the room
+        depth = processor.post_process_depth_estimation(outputs)[0]["predicted_depth"]
+        depth = resize(depth.cpu(), (padded.shape[1], padded.shape[0]))
+        return depth[margin : margin + height, margin : margin + width]
+
+    @cached_property
+    def _parts(self) -> tuple[Any, Any]:
+        from transformers import AutoModelForDepthEstimation
+        from transformers.models.auto.image_processing_auto import AutoImageProcessor
+
+        self.check()
+        processor = self._load(AutoImageProcessor, backend="pil", do_pad=False)
+        return processor, self._load(AutoModelForDepthEstimation, dtype=torch.float32)
+
+    def _load(self, kind: Any, **options: Any) -> Any:
+        try:
+            return kind.from_pretrained(self.name, trust_remote_code=False, **options)
+        except (OSError, ValueError) as error:
+            cause = str(error).partition("\n")[0]
+            raise InputError(f"Cannot load the depth model {self.name}: {cause}") from error

@@ -1,0 +1,143 @@
+"""From a clip to its `Background`: estimated from the pictures, or taken from known depth."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from remove_diffusers.body import Body
+from remove_diffusers.camera import Camera, Size
+from remove_diffusers.errors import InputError
+from remove_diffusers.motion import Motion
+from remove_diffusers.progress import Timings, track
+from remove_diffusers.rendering import render_mesh
+from remove_diffusers.scene import calibration
+from remove_diffusers.scene.background import Background
+from remove_diffusers.scene.calibration import BodyPoints
+from remove_diffusers.scene.depth_model import DepthEstimator
+from remove_diffusers.scene.filters import bridge, dilate, sharpen_edges
+from remove_diffusers.scene.plate import Plate, choose_views, make_plate
+from remove_diffusers.scene.surface import Surface, shrunk
+from remove_diffusers.video import Video
+
+PeopleMasks = Callable[[int, Size], Tensor]
+"""From a frame's number and a size to bool (H, W): where anybody is."""
+
+SAMPLED_FRAMES = 48  # whatever the clip's length, so that memory does not grow with it
+_PLATE_ACROSS = 768  # pixels; depth networks read less
+_DEPTH_RANGE = (0.1, 1000.0)  # metres
+_ESTIMATE_TOLERANCE, _KNOWN_TOLERANCE = 0.1, 0.02
+
+
+def estimate_background(
+    video: Video,
+    motion: Motion,
+    people: PeopleMasks,
+    body: Body,
+    estimate_depth: DepthEstimator,
+    timings: Timings,
+    replacement: Motion | None = None,
+) -> tuple[Background, list[Plate], dict[str, Any]]:
+    """The background in the world of `motion`, which is that of the person in `video`.
+
+    `replacement` is a motion that will be drawn in that one's place, and must not be swallowed.
+    """
+    assert motion.camera is not None
+    with timings.step("plate"):
+        sampled, size = _sampled(len(video)), shrunk(video.size, _PLATE_ACROSS)
+        frames = video[sampled].resampled(size).tensor()
+        masks = torch.stack([people(frame, size) for frame in range(len(video))[sampled]])
+        camera = motion.camera[sampled].resized(video.size).resized(size)
+        vertices, present = body.vertices(motion[sampled]), motion.present[sampled]
+        points = _sight(vertices[present], masks[present], camera[present])
+        for frame in present.nonzero()[:, 0].tolist():  # the mesh covers for a mask that fails
+            one = slice(frame, frame + 1)
+            posed = camera[one].to_camera(vertices[one])
+            masks[one] |= render_mesh(posed, body.faces, camera.K[one], size)[1] > 0
+        if replacement is not None:
+            unseen = body.vertices(replacement[_sampled(len(replacement))])
+            silent = torch.zeros(unseen.shape[:2], dtype=torch.bool)
+            points += BodyPoints(unseen, silent, silent)
+        distance = 1.5 * float(camera.to_camera(motion.root[sampled, None]).norm(dim=-1).median())
+        plates = [
+            make_plate(frames[near], masks[near], camera[near], camera[key : key + 1])
+            for key, near in choose_views(camera, distance)
+        ]
+
+    with timings.step("depth_network"):
+        depths = [
+            _checked(estimate_depth(plate.picture), plate)
+            for plate in track(plates, "Estimating depth", len(plates))
+        ]
+
+    with timings.step("scale"):
+        depths = [
+            bridge(sharpen_edges(depth), plate.seen)
+            for depth, plate in zip(depths, plates, strict=True)
+        ]
+        scale, cue = calibration.fit_scale(depths[0], plates[0].camera, points)
+
+        def calibrated(depth: Tensor, view: Camera) -> Tensor:
+            return calibration.clear_body(calibration.meet_feet(depth, view, points), view, points)
+
+        views = [(scale * depth, plate.camera) for depth, plate in zip(depths, plates, strict=True)]
+        background = _joined(views, _ESTIMATE_TOLERANCE, calibrated)
+    report = {
+        "plates": len(plates),
+        "inpainted_share": round(1 - float(plates[0].seen.float().mean()), 4),
+        "depth_scale": round(scale, 4),
+        "scale_from": cue,
+    }
+    return background, plates, report
+
+
+def known_background(depth: Tensor, camera: Camera) -> Background:
+    """The background whose `depth` (T, H, W) in metres each frame of `camera` sees."""
+    sampled = _sampled(len(depth))
+    depth, camera = depth[sampled], camera[sampled]
+    distance = float(depth[0].median())
+    keys = [key for key, _ in choose_views(camera, distance, mosaic=False)]
+    return _joined([(depth[key], camera[key : key + 1]) for key in keys], _KNOWN_TOLERANCE)
+
+
+def _sampled(count: int) -> slice:
+    return slice(None, None, -(-count // SAMPLED_FRAMES))
+
+
+def _sight(vertices: Tensor, masks: Tensor, camera: Camera) -> BodyPoints:
+    """Ask each frame's mask whether the person shows at each vertex."""
+    columns, rows, inside = calibration.locate(vertices, camera)
+    shown, covered = torch.zeros_like(inside), torch.zeros_like(inside)
+    for frame, mask in enumerate(masks):
+        if mask.any():
+            on_person = dilate(mask, max(camera.size) // 100)[rows[frame], columns[frame]]
+            shown[frame], covered[frame] = inside[frame] & on_person, inside[frame] & ~on_person
+    return BodyPoints(vertices, shown, covered)
+
+
+def _checked(depth: Tensor, plate: Plate) -> Tensor:
+    depth = torch.as_tensor(depth).detach().float().cpu()
+    if depth.shape != plate.seen.shape or depth.isnan().any():
+        raise InputError(
+            f"The depth model must give {tuple(plate.seen.shape)} numbers for this picture; "
+            f"it gave {tuple(depth.shape)}, of which {int(depth.isnan().sum())} are NaN."
+        )
+    return depth.clamp(*_DEPTH_RANGE)
+
+
+def _joined(
+    views: list[tuple[Tensor, Camera]],
+    tolerance: float,
+    calibrated: Callable[[Tensor, Camera], Tensor] | None = None,
+) -> Background:
+    """One surface, to which each view adds only what the earlier ones do not show."""
+    (first, camera), *others = views
+    first = calibrated(first, camera) if calibrated else first
+    surface = Surface.lifted(first, camera)
+    for depth, camera in others:
+        earlier = surface.draw(camera)[0]
+        if calibrated:
+            depth = calibrated(calibration.match_overlap(depth, earlier), camera)
+        surface += Surface.lifted(depth, camera, keep=earlier == 0)
+    return Background(surface, float(first[::4, ::4].quantile(0.85)), tolerance)
