@@ -1,5 +1,16 @@
 """Step 3: draw the posed body as the mesh video."""
 
-from remove_diffusers.rendering.rasterizer import DEFAULT_SKIN, Decal, render_mesh
+from remove_diffusers.rendering.appearance import Appearance
+from remove_diffusers.rendering.body_renderer import BodyRenderer
+from remove_diffusers.rendering.rasterizer import DEFAULT_SKIN, Decal, Rasterizer, render_mesh
+from remove_diffusers.rendering.reference import load_rasterizer
 
-__all__ = ["DEFAULT_SKIN", "Decal", "render_mesh"]
+__all__ = [
+    "DEFAULT_SKIN",
+    "Appearance",
+    "BodyRenderer",
+    "Decal",
+    "Rasterizer",
+    "load_rasterizer",
+    "render_mesh",
+]

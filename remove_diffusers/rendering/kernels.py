@@ -4,10 +4,9 @@ A frame's faces are dealt to `threads` threads: one on the CPU, where Warp's ato
 and one for each face on CUDA. Coverage and interpolation use homogeneous edge functions, so a
 triangle that crosses the near plane needs no clipping, only a box around its visible part.
 
-Loops are `while` loops because Warp compiles them to tighter code than `for`. Their counters start
-as `int(0)` or `float(0)` because a bare literal is a constant to Warp.
+Loops are `while` loops because Warp compiles them to tighter code than `for`. A counter starts as
+`float(0)` because a bare literal is a constant to Warp.
 """
-# ruff: noqa: UP018, RUF046
 
 import warp as wp
 

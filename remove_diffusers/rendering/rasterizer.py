@@ -1,6 +1,7 @@
 """Draw a triangle mesh, frame by frame, into shaded pictures and depth maps."""
 
 import os
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
@@ -15,6 +16,9 @@ from remove_diffusers.camera.pinhole import Size
 from remove_diffusers.errors import InputError
 from remove_diffusers.rendering import kernels
 from remove_diffusers.rendering.memory import Recycler
+
+Rasterizer = Callable[..., tuple[Tensor, Tensor]]
+"""A function with the arguments and results of `render_mesh`."""
 
 DEFAULT_SKIN = (222, 176, 148)
 _FRAMES_PER_CPU_LAUNCH = 3  # enough to hide the launch's cost, few enough to stay in cache

@@ -1,0 +1,69 @@
+"""The mesh video: a posed body in one skin tone, with a face."""
+
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from remove_diffusers.body import Body
+from remove_diffusers.camera import Camera
+from remove_diffusers.errors import InputError
+from remove_diffusers.motion import Motion
+from remove_diffusers.rendering.appearance import Appearance
+from remove_diffusers.rendering.atlas import bake_atlas
+from remove_diffusers.rendering.head import Head
+from remove_diffusers.rendering.rasterizer import Decal, Rasterizer, render_mesh
+
+
+class BodyRenderer:
+    """Draws any stretch of a motion from a camera that has a pose for each of its frames."""
+
+    def __init__(
+        self,
+        body: Body,
+        motion: Motion,
+        camera: Camera,
+        appearance: Appearance | None = None,
+        rasterizer: Rasterizer = render_mesh,
+        device: torch.device | str = "cpu",
+    ) -> None:
+        if len(camera) != len(motion):
+            raise InputError(f"The camera has {len(camera)} frames, the motion {len(motion)}.")
+        self.body, self.motion, self.camera = body, motion, camera
+        self.appearance = appearance or Appearance()
+        self.rasterizer, self.device = rasterizer, device
+
+    def render(
+        self, start: int = 0, stop: int | None = None, source_frames: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """uint8 frames (T, H, W, 3) and depth (T, H, W) in metres, both zero off the body.
+
+        For training, give the same frames of the real clip, uint8 (T, H, W, 3) as this camera saw
+        them: the face then shows their pixels instead of the atlas.
+        """
+        motion, camera = self.motion[start:stop], self.camera[start:stop]
+        vertices = camera.to_camera(self.body.vertices(motion).to(self.device))
+        vertices[~motion.present] = 0  # at the camera, so nearer than anything that is drawn
+        decal = (
+            self._atlas if source_frames is None else Decal(source_frames, self._head.face_opacity)
+        )
+        return self.rasterizer(
+            vertices,
+            self.body.faces,
+            camera.K,
+            camera.size,
+            colors=self.appearance.skin,
+            decal=decal,
+        )
+
+    @cached_property
+    def _head(self) -> Head:
+        return Head.of(self.body, self.motion)
+
+    @cached_property
+    def _atlas(self) -> Decal | None:
+        if self.appearance.face is None:
+            return None
+        return bake_atlas(
+            self.body, self._head, self.appearance.face, torch.tensor(self.appearance.skin)
+        )

@@ -1,0 +1,6 @@
+"""Clips that the project draws itself, with the truth about them: for the demo, tests and training."""
+
+from remove_diffusers.synthetic.clip import DrawnClip, draw_clip, front_camera
+from remove_diffusers.synthetic.routine import builtin_motion
+
+__all__ = ["DrawnClip", "builtin_motion", "draw_clip", "front_camera"]
