@@ -32,13 +32,13 @@ def read_image(source: ImageSource) -> Image.Image:
         return Image.fromarray(as_rgb(source))
     try:
         with Image.open(source, formats=IMAGE_FORMATS) as image:
-            check_size(image.size, str(source), MAX_IMAGE_PIXELS)
+            check_size(image.size, "it", MAX_IMAGE_PIXELS)
             return _as_shown(image)
     except UnidentifiedImageError:
         raise InputError(f"{source} is not an image; save it as PNG or JPEG.") from None
-    except (OSError, SyntaxError, Image.DecompressionBombError, ImageCms.PyCMSError) as error:
+    except Exception as error:  # On damage, Pillow's decoders raise errors of every kind.
         cause = getattr(error, "strerror", None) or error
-        raise InputError(f"Cannot read the image {source}: {cause}.") from None
+        raise InputError(f"Cannot read the image {source}: {cause}") from None
 
 
 def _as_shown(image: Image.Image) -> Image.Image:

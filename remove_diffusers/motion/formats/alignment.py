@@ -30,7 +30,12 @@ _HAND_ENDS = {f"{side}_wrist": f"{side}_middle1" for side in SIDES} | {
     for finger in FINGERS
     for n in (1, 2)
 }
-_FOOT_ENDS = {f"{side}_ankle": f"{side}_foot" for side in SIDES}
+# These slope differently from rig to rig, so a standing pose is the better guide to them.
+_SLOPING_ENDS = {
+    f"{side}_{joint}": f"{side}_{end}"
+    for side in SIDES
+    for joint, end in (("ankle", "foot"), ("collar", "shoulder"))
+}
 _MOST_SNAP = 0.75  # radians
 
 
@@ -58,7 +63,7 @@ def align(axes: dict[str, Tensor], points: dict[str, Tensor], folded: bool) -> d
     that pose is `folded`. On average, a joint is taken not to be twisted against its parent.
     """
     template = rest_offsets()
-    ends = LIMB_ENDS | _HAND_ENDS | (_FOOT_ENDS if folded else {})
+    ends = LIMB_ENDS | _HAND_ENDS | (_SLOPING_ENDS if folded else {})
 
     def seen_from(joint: str, vectors: Tensor) -> Tensor:
         return (vectors[:, None] @ axes[joint]).mean(0)[0]

@@ -55,8 +55,8 @@ def place_joints(rig: Rig) -> dict[str, int]:
     placed: dict[str, int] = {}
     for side in SIDES:
         for ours, names in (_LIMB_NAMES | _OPTIONAL_NAMES | _finger_names()).items():
-            if name := next((name for name in names if f"{side}_{name}" in free), None):
-                placed[f"{side}_{ours}"] = free.pop(f"{side}_{name}")
+            if found := [f"{side}_{name}" for name in names if f"{side}_{name}" in free]:
+                placed[f"{side}_{ours}"] = free.pop(found[0])
         for finger in _FINGERS:  # CMU's single finger joint is a stub that holds no capture.
             joints = [f"{side}_{finger}{n}" for n in (1, 2, 3)]
             if not all(joint in placed for joint in joints):
@@ -93,7 +93,7 @@ def _place_trunk(rig: Rig, limbs: dict[str, int], free: dict[str, int]) -> dict[
 
 
 def _finger_names() -> dict[str, tuple[str, ...]]:
-    names = {}
+    names: dict[str, tuple[str, ...]] = {}
     for number, finger in enumerate(_FINGERS, 1):
         bones = ("metacarpal", "proximal") if finger == "thumb" else ("proximal", "medial")
         for n, bone in enumerate((*bones, "distal"), 1):

@@ -3,7 +3,6 @@
 The shape parameters mean nothing without the licensed model, so the body is our average one.
 """
 
-import pickle
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -71,7 +70,7 @@ def read_gvhmr(path: Path) -> Motion:
     """GVHMR's hmr4d_results.pt, with the camera that sees the body as GVHMR's overlay does."""
     try:
         data = torch.load(path, map_location="cpu", weights_only=True)
-    except pickle.UnpicklingError:
+    except Exception:  # On damage, the restricted unpickler raises errors of every kind.
         raise InputError("it is damaged or holds pickled objects, which are never run") from None
     if not isinstance(data, dict) or not isinstance(data.get("smpl_params_global"), dict):
         raise InputError("it has no 'smpl_params_global', so it is not GVHMR's hmr4d_results.pt")
