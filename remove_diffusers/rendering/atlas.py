@@ -30,23 +30,33 @@ def bake_atlas(body: Body, head: Head, face: Face, skin: Tensor) -> Decal:
     on_face = (opacity[body.faces] > 0).any(1)
     corners, texels = head.vertices[body.faces[on_face]], ATLAS_SIDE * uvs[on_face]
 
-    # Landmarks are a few pixels off, so the outline fades before the background can show.
-    inset = cv2.distanceTransform(face.mask.astype(np.uint8), cv2.DIST_L2, 3)
-    shown = 255 * smoothstep(torch.from_numpy(inset) / (0.05 * len(inset)))
-    pictures = torch.stack(
-        [torch.from_numpy(face.picture), shown.byte()[..., None].expand(-1, -1, 3)]
-    )
+    pictures = torch.stack(_softened(face, skin)).round().byte()
 
     atlas = skin.float().expand(ATLAS_SIDE, ATLAS_SIDE, 3)
     for points in (corners * _MIRROR, corners):
         pixels, facing = _seen_in(face, head, points)
-        colour, outline = _transfer(texels, points, pixels / len(inset), pictures)
+        colour, outline = _transfer(texels, points, pixels / len(face.mask), pictures)
         ramp = torch.arange(256).byte().expand(1, 3, 1, 256).movedim(1, -1)
         head_on = _transfer(
             texels, points, smoothstep(facing / 0.35)[..., None].expand(-1, -1, 2), ramp
         )[0]
         atlas = atlas.lerp(colour, outline * head_on / 255**2)
     return Decal(atlas.round().byte(), opacity, uvs.nan_to_num())
+
+
+def _softened(face: Face, skin: Tensor) -> tuple[Tensor, Tensor]:
+    """The face's picture and where to show it, both (S, S, 3) from 0 to 255.
+
+    Towards the outline, shadows and hair give way to the skin tone well before the detail fades.
+    """
+    mask, side = face.mask.astype(np.float32), len(face.mask)
+    inset = torch.from_numpy(cv2.distanceTransform(face.mask.astype(np.uint8), cv2.DIST_L2, 3))
+    inset = inset[..., None].expand(-1, -1, 3) / side
+    weighted = np.dstack([face.picture * mask[..., None], mask])
+    blurred = torch.from_numpy(cv2.GaussianBlur(weighted, (0, 0), 0.015 * side))
+    tone = blurred[..., :3] / blurred[..., 3:].clamp(min=1e-3)
+    picture = torch.from_numpy(face.picture) + (skin - tone) * smoothstep(1 - inset / 0.11)
+    return picture.clamp(0, 255), 255 * smoothstep(inset / 0.05)
 
 
 def _seen_in(face: Face, head: Head, points: Tensor) -> tuple[Tensor, Tensor]:

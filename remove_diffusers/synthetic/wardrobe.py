@@ -88,11 +88,13 @@ def _features(head: Head, skin: Color, rng: np.random.Generator) -> list[tuple[T
         min=rng.uniform(-0.7, -0.3)
     )
     pupils = torch.stack([marks["right_eye"].mean(0), marks["left_eye"].mean(0)])
+    brows = marks["brows"].view(2, -1, 3)
+    brows = torch.cat([brows, (brows[:, 1:] + brows[:, :-1]) / 2], dim=1).flatten(0, 1)
     red, green, blue = skin
     return [
         (smoothstep((y - hairline) / 0.1) * (head.weights > 0.2), hair),
-        (near(marks["brows"], 0.07), _HAIR[1]),
+        (0.8 * near(brows, 0.06), _HAIR[1]),
         (oval(marks["right_eye"]) | oval(marks["left_eye"]), (225, 220, 215)),
-        (near(pupils, 0.09), _HAIR[0]),
+        (near(pupils, 0.06), _HAIR[1]),
         (oval(marks["lips"]), (int(0.85 * red), int(0.55 * green), int(0.62 * blue))),
     ]

@@ -24,7 +24,7 @@ FEATURES = {
 INNER_LANDMARKS = [landmark for feature in FEATURES.values() for landmark in feature]
 RIGHT_EYE_CORNER, LEFT_EYE_CORNER = 33, 263
 
-_BARE_SKIN = (50, 280, 101, 330, 117, 346, 195, 9, 151)
+_BARE_SKIN = (116, 230, 6, 450, 345, 411, 426, 4, 206, 187)
 _FACE_SIDE = 384
 _ANCHORS = anchors({16: 2, 8: 6})
 _DETECTED, _CONFIRMED = 0.5, 2.0  # logits
@@ -53,11 +53,10 @@ class Face:
 
     @property
     def skin(self) -> np.ndarray:
-        """RGB (3,): the median over the cheeks, nose and forehead, which beards leave bare."""
-        spots = np.zeros(self.mask.shape, np.uint8)
-        for x, y, _ in self.landmarks[list(_BARE_SKIN)].astype(int):
-            cv2.circle(spots, (x, y), _FACE_SIDE // 40, 1, cv2.FILLED)
-        return np.median(self.picture[self.mask & (spots > 0)], axis=0)
+        """RGB (3,): the median of the cheeks and nose, between the eyes and any moustache."""
+        outline = self.landmarks[list(_BARE_SKIN), :2].astype(np.int32)
+        bare = cv2.fillPoly(np.zeros(self.mask.shape, np.uint8), [outline], 1) & self.mask
+        return np.median(self.picture[bare > 0 if bare.any() else self.mask], axis=0)
 
 
 class FaceFinder:
