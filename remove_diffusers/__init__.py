@@ -18,6 +18,8 @@ _EXPORTS = {
     "InputError": "errors",
     "MeshDepthControlModel": "control",
     "Motion": "motion",
+    "ReMoVePipeline": "pipeline",
+    "build_conditions": "conditions",
     "render_mesh": "rendering",
 }
 __all__ = sorted(_EXPORTS)

@@ -28,6 +28,8 @@ class Backbone(ABC):
     pipeline_class: ClassVar[Any]
     transformer_class: ClassVar[Any]
     vae_class: ClassVar[Any]
+    vae_dtype: ClassVar[torch.dtype | None] = None  # where it must differ from the other models'
+    block_name: ClassVar[str]
     lora_targets: ClassVar[tuple[str, ...]] = (
         "to_q",
         "to_k",

@@ -33,6 +33,7 @@ class CogVideoXBackbone(Backbone):
     pipeline_class = CogVideoXImageToVideoPipeline
     transformer_class = CogVideoXTransformer3DModel
     vae_class = AutoencoderKLCogVideoX
+    block_name = "CogVideoXBlock"
     fps = 16.0
     num_frames = 81
     guidance_scale = 6.0

@@ -26,6 +26,8 @@ class WanBackbone(Backbone):
     pipeline_class = WanImageToVideoPipeline
     transformer_class = WanTransformer3DModel
     vae_class = AutoencoderKLWan
+    vae_dtype = torch.float32
+    block_name = "WanTransformerBlock"
     fps = 24.0
     num_frames = 121
     guidance_scale = 5.0

@@ -10,7 +10,9 @@ from remove_diffusers.errors import InputError
 
 # Each name is a module of this package that holds a function of the same name.
 COMMANDS = [
+    "generate",
     "motion",
+    "conditions",
 ]
 
 app = typer.Typer(

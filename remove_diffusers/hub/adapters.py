@@ -1,19 +1,17 @@
 """`ControlAdapter`: everything that turns a stock pipeline into a guided one."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 from diffusers import FlowMatchEulerDiscreteScheduler, WanTransformer3DModel
 from diffusers.loaders.lora_base import LORA_WEIGHT_NAME_SAFE
-from huggingface_hub import snapshot_download
 
 from remove_diffusers.backbones import BACKBONES, Backbone
 from remove_diffusers.control import ControlLora, MeshDepthControlModel
 from remove_diffusers.errors import InputError
 from remove_diffusers.files import PathLike
 from remove_diffusers.hub.cards import model_card
+from remove_diffusers.hub.repos import local_folder, staged
 
 _FILES = ["config.json", "diffusion_pytorch_model.safetensors", LORA_WEIGHT_NAME_SAFE]
 
@@ -67,20 +65,11 @@ class ControlAdapter:
     def save_pretrained(self, folder: PathLike, training: str = "") -> None:
         """Write an adapter folder with its card. `training` is Markdown on how it was trained."""
         self.model.register_to_config(lora_config=self.lora.settings if self.lora else None)
-        folder = Path(folder)
-        folder.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
+        with staged(folder, last="config.json", owned=[LORA_WEIGHT_NAME_SAFE]) as scratch:
             self.model.save_pretrained(scratch)
             if self.lora:
                 self.lora.save_pretrained(scratch)
-            model_card(self.model.config, "adapter", training=training).save(
-                Path(scratch, "README.md")
-            )
-            # The config goes first and comes back last, so old and new files never load together.
-            for name in _FILES:
-                (folder / name).unlink(missing_ok=True)
-            for path in sorted(Path(scratch).iterdir(), key=lambda path: path.suffix == ".json"):
-                path.replace(folder / path.name)
+            model_card(self.model.config, "adapter", training=training).save(scratch / "README.md")
 
     def check(self, backbone: Backbone, transformer: Any) -> None:
         """Raise unless the adapter is whole and made for this base."""
@@ -102,14 +91,3 @@ class ControlAdapter:
             raise InputError(f"this adapter lacks the {LORA_WEIGHT_NAME_SAFE} it was trained with")
         if self.lora:
             self.lora.layers(self.transformer or transformer)
-
-
-def local_folder(source: PathLike, **hub_options: Any) -> Path:
-    """`source` if it is a folder, or else a snapshot of the Hub repo of that name."""
-    if Path(source).is_dir():
-        return Path(source)
-    try:
-        return Path(snapshot_download(str(source), **hub_options))
-    except (OSError, ValueError) as error:
-        cause = str(error).strip().partition("\n")[0]
-        raise InputError(f"{source} is not a folder or a reachable Hub repo: {cause}") from error

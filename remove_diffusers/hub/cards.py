@@ -25,7 +25,7 @@ def model_card(
     base = control["base_model"]
     on_hub = _HUB_ID.fullmatch(base) and not Path(base).exists()
     parents = [base] * bool(on_hub) + [FUN_CONTROL_REPO] * control["fun_control"]
-    custom = {"license_name": backbone.name, "license_link": backbone.license_link}
+    custom_license = backbone.license == "other"
     metadata = ModelCardData(
         library_name="diffusers",
         pipeline_tag="image-to-video",
@@ -36,7 +36,8 @@ def model_card(
             *(f"{s}-control" for s in control["trained_slots"]),
         ],
         license=backbone.license,
-        **custom if backbone.license == "other" else {},
+        license_name=backbone.name if custom_license else None,
+        license_link=backbone.license_link if custom_license else None,
     )
     return ModelCard.from_template(
         metadata,

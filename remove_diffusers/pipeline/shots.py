@@ -1,0 +1,104 @@
+"""The media of a call, opened and sorted into one `Shot` for each prompt."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from PIL import Image
+
+from remove_diffusers.camera import parse_camera
+from remove_diffusers.control import SLOTS
+from remove_diffusers.errors import InputError
+from remove_diffusers.motion import Motion
+from remove_diffusers.pipeline.arguments import Arguments
+from remove_diffusers.video import Video, read_image, read_video
+
+
+@dataclass(frozen=True, eq=False)
+class Shot:
+    """The inputs of one video."""
+
+    image: Video  # one frame
+    coarse_video: Video | None
+    guides: dict[str, Video]  # ready-made, by slot
+    motion: Motion | None
+    camera: Any
+    portrait: Image.Image | None
+
+
+def read_shots(arguments: Arguments, fps: float) -> list[Shot]:
+    """One shot for each prompt. `fps` is the rate of frames that carry none."""
+    prompts: Any = arguments.prompt_embeds if arguments.prompt is None else arguments.prompt
+    count = 1 if isinstance(prompts, str) else len(prompts)
+    if count == 0:
+        raise InputError("the list of prompts is empty")
+
+    def column(name: str, read: Callable[[Any], Any], rank: int = 0) -> list[Any]:
+        """`rank` is how many lists or axes deep one item is: 1 for a picture, 2 for a video."""
+        value = getattr(arguments, name)
+        items = list(value) if _depth(value) > rank else [value]
+        if len(items) not in (1, count):
+            raise InputError(f"there are {count} prompts and {len(items)} of {name}; match them")
+        return [None if item is None else read(item) for item in items] * (count // len(items))
+
+    def video(source: Any) -> Video:
+        return read_video(source, fps)
+
+    def guide(source: Any) -> Video:
+        if _is_metres(source):
+            raise InputError(
+                "mesh_video and depth_video take RGB frames, not metres; "
+                "encode depth with Conditions.depth_video()"
+            )
+        return video(source)
+
+    images = column("image", lambda source: video([read_image(source)]), rank=1)
+    coarse = column("coarse_video", video, rank=2)
+    guides = {slot: column(f"{slot}_video", guide, rank=2) for slot in SLOTS}
+    motions, cameras = column("motion", _read_motion), column("camera", parse_camera)
+    portraits = column("portrait", read_image, rank=1)
+    for items in (images, coarse, motions, *guides.values()):
+        if len({item is None for item in items}) > 1:
+            raise InputError("the videos of a batch must all be given the same kinds of input")
+    if images[0] is None and coarse[0] is None:
+        raise InputError("give an image, or a coarse video whose first frame is the image")
+    return [
+        Shot(
+            images[index] or coarse[index][:1],
+            coarse[index],
+            {slot: videos[index] for slot, videos in guides.items() if videos[index]},
+            motions[index],
+            cameras[index],
+            portraits[index],
+        )
+        for index in range(count)
+    ]
+
+
+def _depth(value: Any) -> int:
+    """0 for a path or any other single thing, 1 for a picture, 2 for a video, 3 for a batch."""
+    if isinstance(value, list | tuple):
+        inner = _depth(value[0]) if value else 0
+        return inner + 1 if inner else 3
+    if isinstance(value, Image.Image):
+        return 1
+    if isinstance(value, Video):
+        return 2
+    return max(1, value.ndim - 2) if hasattr(value, "ndim") else 0
+
+
+def _is_metres(source: Any) -> bool:
+    """Floats with no colour axis, or beyond the 0 to 1 of a picture."""
+    if isinstance(source, str | os.PathLike | Video) or len(source) == 0:
+        return False
+    frame = source[0]
+    if "float" not in str(getattr(frame, "dtype", "")):
+        return False
+    return frame.squeeze().ndim == 2 or bool(frame.max() > 1.01)
+
+
+def _read_motion(source: Any) -> Motion:
+    from remove_diffusers.motion import load_motion
+
+    return source if isinstance(source, Motion) else load_motion(source)[0]
