@@ -22,15 +22,16 @@ def read_camera_file(path: Path, choice: str | None = None) -> Trajectory:
     """Read a camera file. `choice` names one of a ReCamMaster file's cameras, such as `cam03`."""
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over {MAX_BYTES // 10**6} MB, the limit for a camera file.")
+    is_json = path.suffix.lower() == ".json"
     try:
-        data = json.loads(path.read_bytes()) if path.suffix.lower() == ".json" else None
+        data = json.loads(path.read_bytes()) if is_json else None
         if isinstance(data, dict) and "frame0" in data:
             return _recammaster(path, data, choice)
         if choice is not None:
             raise ValueError(f"it holds one camera, so leave out ':{choice}'")
         if isinstance(data, dict) and "camera_path" in data:
             return _nerfstudio(path, data)
-        if data is not None:
+        if is_json:
             raise ValueError("it has neither ReCamMaster's 'frame0' nor nerfstudio's 'camera_path'")
         return _real_estate(path)
     except KeyError as error:

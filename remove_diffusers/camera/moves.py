@@ -26,7 +26,7 @@ def parse_camera(camera: CameraSource) -> CameraMove:
         return camera
     if not isinstance(camera, str | os.PathLike):
         kind = type(camera).__name__
-        raise InputError(f"camera must be a path's name, a file or a Camera, not a {kind}.")
+        raise InputError(f"camera must be a path's name, a file or a Camera, not {kind}.")
     text = os.fspath(camera)
     name, colon, amount = text.partition(":")
     if name in PATH_NAMES:

@@ -27,6 +27,7 @@ class Trajectory:
     def camera(self, source: Camera, subject: Tensor, fps: float) -> Camera:
         """The whole move, from `source`'s first view, stretched over `subject`'s (T, 3) frames."""
         to_first = self.camera_to_world.inverse() @ self.camera_to_world[0]
+        to_first[0] = torch.eye(4)
         metres = self.amount
         if self.focus_distance is not None:
             ahead = source[:1].to_camera(subject.median(dim=0).values[None, None])

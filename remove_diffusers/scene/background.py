@@ -1,5 +1,6 @@
 """The scene behind the person: drawn from any camera, and fused with the body."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,7 +10,7 @@ from torch.nn.functional import interpolate
 
 from remove_diffusers.camera import Camera
 from remove_diffusers.scene.holes import fill_holes
-from remove_diffusers.scene.surface import Surface, shrunk
+from remove_diffusers.scene.surface import Surface, same_view, shrunk
 
 _DRAWN_ACROSS = 640  # pixels; twice the surface's own points, so more would show nothing new
 
@@ -19,10 +20,28 @@ class Background:
     surface: Surface
     distance: float  # metres; the depth of a view that shows none of the surface
     tolerance: float  # how far off its depth may be, as a share of it
+    recording: tuple[Camera, Tensor] | None = None  # its true depth (T, H, W) from one camera
 
     @cached_property
     def floor(self) -> Tensor | None:
         return self.surface.floor()
+
+    def draw_chunks(
+        self, camera: Camera, length: int, device: torch.device | str = "cpu"
+    ) -> Iterator[tuple[Tensor, Tensor]]:
+        """As `draw`, `length` frames at a time. The caller may change the depth in place."""
+        chunks = [slice(start, start + length) for start in range(0, len(camera), length)]
+        recorded, truth = self.recording or (None, torch.empty(0))
+        if recorded is not None and len(recorded) == len(camera) and same_view(recorded, camera):
+            depth, seen = truth, torch.tensor(True)
+        elif same_view(camera[:1], camera):
+            depth, seen = self.draw(camera[:1], device)
+        else:
+            yield from (self.draw(camera[frames], device) for frames in chunks)
+            return
+        depth, seen = (each.expand(len(camera), *camera.size[::-1]) for each in (depth, seen))
+        for frames in chunks:
+            yield depth[frames].to(device, copy=True).contiguous(), seen[frames].to(device)
 
     def draw(self, camera: Camera, device: torch.device | str = "cpu") -> tuple[Tensor, Tensor]:
         """Depth (T, H, W) in metres, and bool (T, H, W): where it was seen and not filled in."""
@@ -52,11 +71,11 @@ def fuse(mesh: Tensor, body: Tensor, depth: Tensor, seen: Tensor, tolerance: flo
     """
     pixels = body.view(-1).nonzero()[:, 0]
     body_depth = body.view(-1)[pixels]
-    hidden = seen.view(-1)[pixels] & (depth.view(-1)[pixels] < (1 - tolerance) * body_depth)
+    hidden = seen.take(pixels) & (depth.view(-1)[pixels] < (1 - tolerance) * body_depth)
     mesh.view(-1, 3)[pixels[hidden]] = 0
     showing = pixels[~hidden]
     depth.view(-1)[showing] = body_depth[~hidden]
-    mask = torch.zeros_like(seen)
+    mask = torch.zeros_like(body, dtype=torch.bool)
     mask.view(-1)[showing] = True
     return mask
 

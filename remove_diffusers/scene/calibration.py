@@ -102,7 +102,7 @@ def locate(points: Tensor, camera: Camera) -> tuple[Tensor, Tensor, Tensor]:
 
 
 def _compare(depth: Tensor, view: Camera, body: BodyPoints) -> tuple[Tensor, Tensor, Tensor]:
-    """For each point (T, V): how far behind the plate it is in log depth, its cell, and if in view."""
+    """Each point's (T, V) log depth behind the plate, its cell, and whether it is in view."""
     view = view[torch.zeros(len(body.points), dtype=torch.long)]
     columns, rows, inside = locate(body.points, view)
     behind = (view.to_camera(body.points)[..., 2].clamp(min=0.05) / depth[rows, columns]).log()

@@ -43,7 +43,10 @@ class DepthModel:
         height, width, _ = picture.shape
         margin = max(height, width) // 24  # networks go wrong along the picture's edges
         padded = np.pad(picture.numpy(), [(margin, margin), (margin, margin), (0, 0)], "reflect")
-        inputs = processor(padded, return_tensors="pt", input_data_format="channels_last")
+        size = _reading_size(processor, *padded.shape[:2])
+        inputs = processor(
+            padded, size=size, return_tensors="pt", input_data_format="channels_last"
+        )
         try:
             outputs = network.to(self.device)(**inputs.to(self.device))
         finally:
@@ -67,3 +70,11 @@ class DepthModel:
         except (OSError, ValueError) as error:
             cause = str(error).partition("\n")[0]
             raise InputError(f"Cannot load the depth model {self.name}: {cause}") from error
+
+
+def _reading_size(processor: Any, height: int, width: int) -> Any:
+    """About the network's usual area in any shape; a tall or wide picture would cost many times it."""
+    if not getattr(processor, "keep_aspect_ratio", False):
+        return processor.size
+    scale = (1.25 * processor.size["height"] * processor.size["width"] / (height * width)) ** 0.5
+    return {"height": round(height * scale), "width": round(width * scale)}

@@ -10,7 +10,7 @@ from torch import Tensor
 from remove_diffusers.camera import Camera
 from remove_diffusers.scene.filters import dilate
 from remove_diffusers.scene.median import masked_median
-from remove_diffusers.scene.surface import world_rays
+from remove_diffusers.scene.surface import same_view, world_rays
 
 MAX_PLATES = 4  # each costs a run of the depth network
 _COVERAGE = 0.93  # of what the clip shows; the rest is filled as holes are
@@ -59,7 +59,7 @@ def choose_views(camera: Camera, distance: float, mosaic: bool = True) -> list[t
 def make_plate(frames: Tensor, people: Tensor, camera: Camera, view: Camera) -> Plate:
     """The median of `frames` (T, H, W, 3) outside `people` (T, H, W), turned to face as `view`."""
     covered = torch.stack([dilate(mask, _margin(mask)) for mask in people])
-    if not (camera.world_to_camera == view.world_to_camera).all() or (camera.K != view.K).any():
+    if not same_view(view, camera):
         view = _widened(view, camera)
         warps = _homographies(camera, view)
         frames = _warp(frames, warps, view, outside=0)

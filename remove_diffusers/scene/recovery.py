@@ -1,6 +1,7 @@
 """From a clip to its `Background`: estimated from the pictures, or taken from known depth."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -11,14 +12,14 @@ from remove_diffusers.camera import Camera, Size
 from remove_diffusers.errors import InputError
 from remove_diffusers.motion import Motion
 from remove_diffusers.progress import Timings, track
-from remove_diffusers.rendering import render_mesh
+from remove_diffusers.rendering import BodyRenderer
 from remove_diffusers.scene import calibration
 from remove_diffusers.scene.background import Background
 from remove_diffusers.scene.calibration import BodyPoints
 from remove_diffusers.scene.depth_model import DepthEstimator
 from remove_diffusers.scene.filters import bridge, dilate, sharpen_edges
 from remove_diffusers.scene.plate import Plate, choose_views, make_plate
-from remove_diffusers.scene.surface import Surface, shrunk
+from remove_diffusers.scene.surface import Surface, same_view, shrunk
 from remove_diffusers.video import Video
 
 PeopleMasks = Callable[[int, Size], Tensor]
@@ -48,13 +49,10 @@ def estimate_background(
         sampled, size = _sampled(len(video)), shrunk(video.size, _PLATE_ACROSS)
         frames = video[sampled].resampled(size).tensor()
         masks = torch.stack([people(frame, size) for frame in range(len(video))[sampled]])
-        camera = motion.camera[sampled].resized(video.size).resized(size)
+        camera = motion.camera[sampled].resized(size)
         vertices, present = body.vertices(motion[sampled]), motion.present[sampled]
         points = _sight(vertices[present], masks[present], camera[present])
-        for frame in present.nonzero()[:, 0].tolist():  # the mesh covers for a mask that fails
-            one = slice(frame, frame + 1)
-            posed = camera[one].to_camera(vertices[one])
-            masks[one] |= render_mesh(posed, body.faces, camera.K[one], size)[1] > 0
+        masks |= BodyRenderer(body, motion[sampled], camera).render()[1] > 0  # a mask may fail
         if replacement is not None:
             unseen = body.vertices(replacement[_sampled(len(replacement))])
             silent = torch.zeros(unseen.shape[:2], dtype=torch.bool)
@@ -93,12 +91,16 @@ def estimate_background(
 
 
 def known_background(depth: Tensor, camera: Camera) -> Background:
-    """The background whose `depth` (T, H, W) in metres each frame of `camera` sees."""
-    sampled = _sampled(len(depth))
-    depth, camera = depth[sampled], camera[sampled]
-    distance = float(depth[0].median())
-    keys = [key for key, _ in choose_views(camera, distance, mosaic=False)]
-    return _joined([(depth[key], camera[key : key + 1]) for key in keys], _KNOWN_TOLERANCE)
+    """The background of true `depth` in metres: each frame's (T, H, W), or the first's (H, W)."""
+    if depth.ndim == 2:
+        still = same_view(camera[:1], camera)
+        depth, camera = (
+            (depth.expand(len(camera), -1, -1), camera) if still else (depth[None], camera[:1])
+        )
+    depths, views = depth[_sampled(len(depth))], camera[_sampled(len(depth))]
+    keys = [key for key, _ in choose_views(views, float(depth[0].median()), mosaic=False)]
+    background = _joined([(depths[key], views[key : key + 1]) for key in keys], _KNOWN_TOLERANCE)
+    return replace(background, recording=(camera, depth))
 
 
 def _sampled(count: int) -> slice:
@@ -110,8 +112,8 @@ def _sight(vertices: Tensor, masks: Tensor, camera: Camera) -> BodyPoints:
     columns, rows, inside = calibration.locate(vertices, camera)
     shown, covered = torch.zeros_like(inside), torch.zeros_like(inside)
     for frame, mask in enumerate(masks):
-        if mask.any():
-            on_person = dilate(mask, max(camera.size) // 100)[rows[frame], columns[frame]]
+        on_person = dilate(mask, max(camera.size) // 100)[rows[frame], columns[frame]]
+        if on_person[inside[frame]].float().mean() > 0.05:  # or else this is not their mask
             shown[frame], covered[frame] = inside[frame] & on_person, inside[frame] & ~on_person
     return BodyPoints(vertices, shown, covered)
 

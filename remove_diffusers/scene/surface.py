@@ -20,6 +20,15 @@ def shrunk(size: Size, long_side: int) -> Size:
     return max(2, round(size[0] * scale)), max(2, round(size[1] * scale))
 
 
+def same_view(one: Camera, other: Camera) -> bool:
+    """Whether two cameras agree in every frame; a camera of one frame holds still."""
+    return (
+        one.size == other.size
+        and torch.allclose(one.K, other.K, atol=1e-4)
+        and torch.allclose(one.world_to_camera, other.world_to_camera, atol=1e-6)
+    )
+
+
 def world_rays(camera: Camera, grid: Size) -> tuple[Tensor, Tensor]:
     """Eyes (T, 3), and rays (T, rows, columns, 3) of unit depth from corner to corner."""
     pixels = pad(_spanning(grid) * torch.tensor(camera.size), (0, 1), value=1)
