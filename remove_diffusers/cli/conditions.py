@@ -16,7 +16,7 @@ def conditions(
         str | None,
         typer.Option(
             help="still, follow, orbit_ truck_ or pan_ left or right, dolly_ or zoom_ in or out, "
-            "crane_ or tilt_ up or down, with an optional amount (orbit_left:45); or a camera file.",
+            "crane_ or tilt_ up or down, with an optional amount (orbit_left:45), or a file.",
             show_default="the video's own",
         ),
     ] = None,

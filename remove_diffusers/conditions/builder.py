@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from remove_diffusers import motion as motions
 from remove_diffusers.body import AnnyBody, Body
 from remove_diffusers.camera import CameraSource, Size, parse_camera
+from remove_diffusers.conditions.casting import cast_motion
 from remove_diffusers.conditions.clip import RecoveredClip
-from remove_diffusers.conditions.placement import place, starts_on
 from remove_diffusers.conditions.result import Conditions
 from remove_diffusers.errors import InputError
 from remove_diffusers.files import PathLike
-from remove_diffusers.motion import Motion
+from remove_diffusers.motion import Motion, load_motion
 from remove_diffusers.progress import Timings
 from remove_diffusers.rendering import Appearance, load_rasterizer
 from remove_diffusers.scene import (
@@ -28,7 +27,7 @@ from remove_diffusers.scene import (
     estimate_background,
     known_background,
 )
-from remove_diffusers.tracking import LandmarkModels, track_people
+from remove_diffusers.tracking import LandmarkModels
 from remove_diffusers.video import Video, VideoSource, read_video
 from remove_diffusers.video.clip import cover
 from remove_diffusers.video.images import ImageSource
@@ -97,7 +96,7 @@ class ConditionBuilder:
         if portrait is not None and not isinstance(portrait, Appearance):
             portrait = Appearance.from_portrait(portrait, landmark_models)
         if isinstance(motion, str | os.PathLike):
-            motion, _ = motions.load_motion(motion, refine=False)
+            motion, _ = load_motion(motion, refine=False)
         self.depth_model, self.landmark_models = depth_model, landmark_models
         self.appearance, self.motion = portrait, motion
 
@@ -127,7 +126,7 @@ class ConditionBuilder:
             video: Anything that `read_video` takes. One picture is held for the motion's length.
             mask: bool (T, H, W), true on every person.
             background_depth: Metres without the people, for each frame (T, H, W) or the first
-                (H, W). With this or `mask`, a motion that has a camera is trusted to be the video's.
+                (H, W). With this or `mask`, a motion with a camera is trusted to be the video's.
             training: Take the face's pixels from each real frame, not from one atlas.
         """
         video = read_video(video, self.motion.fps if self.motion else None)
@@ -136,21 +135,22 @@ class ConditionBuilder:
         mask, background_depth = _checked(video, mask, background_depth)
         if background_depth is None:
             self.check_models()
-        footage = video[:1] if (video.shown == video.shown[0]).all() else video
 
         timings = Timings()
         trusted = mask is not None or background_depth is not None
-        cast = self._cast(video, footage, trusted, timings)
+        cast = cast_motion(
+            video, self.motion, trusted, self.subject, self.refine, self.landmark_models, timings
+        )
         with timings.step("face"):
             appearance = self.appearance or Appearance.from_video(
-                footage, cast.filmed, self.landmark_models
+                cast.footage, cast.filmed, self.landmark_models
             )
         assert cast.drawn.camera is not None
         if background_depth is None:
             people = cast.people if mask is None else _masks_from(mask)
             replacement = None if cast.drawn is cast.filmed else cast.drawn
             background, plates, scene = estimate_background(
-                footage, cast.filmed, people, self.body, self.depth_model, timings, replacement
+                cast.footage, cast.filmed, people, self.body, self.depth_model, timings, replacement
             )
         else:
             background, plates = known_background(background_depth, cast.drawn.camera), []
@@ -175,58 +175,6 @@ class ConditionBuilder:
             self.device,
             report,
         )
-
-    def _cast(self, video: Video, footage: Video, trusted: bool, timings: Timings) -> _Cast:
-        """The motion to draw and the one that was filmed. `footage` is `video` without its hold."""
-        given, notes = None, []
-        if self.motion is not None:
-            given = self.motion.resampled(video.fps, len(video))
-            if given.camera is not None:
-                given = replace(given, camera=given.camera.resized(video.size))
-            notes = _timing_notes(len(self.motion) / self.motion.fps, video)
-            filmed = given if footage is video else given[:1]
-            if given.camera is not None and trusted:
-                return _Cast(given, filmed, _nobody, {"given": True}, notes)
-
-        with timings.step("tracking"):
-            tracking = track_people(footage, self.landmark_models)
-        if given is not None and given.camera is not None:
-            people = (
-                tracking.people if self.subject is None else tracking.people[self.subject :][:1]
-            )
-            if not tracking.people or any(starts_on(given, track) for track in people):
-                return _Cast(given, filmed, tracking.mask, {"given": True}, notes)
-
-        with timings.step("motion"):
-            recovery = motions.recover_motion(
-                footage, self.refine, self.subject, self.landmark_models, tracking=tracking
-            )
-        filmed = recovery.motion
-        person = filmed if footage is video else filmed.resampled(video.fps, len(video))
-        if given is None:
-            return _Cast(person, filmed, tracking.mask, recovery.report, notes)
-        notes.append("The motion was placed where the video's person starts, on their build.")
-        return _Cast(place(given, person), filmed, tracking.mask, {"given": True}, notes)
-
-
-@dataclass(frozen=True, eq=False)
-class _Cast:
-    drawn: Motion
-    filmed: Motion
-    people: PeopleMasks
-    report: dict[str, Any]
-    notes: list[str] = field(default_factory=list)
-
-
-def _timing_notes(seconds: float, video: Video) -> list[str]:
-    if abs(seconds - video.duration) < 0.1:
-        return []
-    remedy = "its last pose holds" if seconds < video.duration else "its end is left out"
-    return [f"The motion lasts {seconds:.1f} s and the video {video.duration:.1f} s, so {remedy}."]
-
-
-def _nobody(frame: int, size: Size) -> Tensor:
-    return torch.zeros(size[::-1], dtype=torch.bool)
 
 
 def _masks_from(mask: Tensor) -> PeopleMasks:

@@ -23,7 +23,7 @@ def write_conditions(
     size: Size | None = None,
     encoding: DepthEncoding | None = None,
 ) -> list[Path]:
-    """Write the files of `OUTPUT_NAMES` and return their paths. Memory does not grow with length."""
+    """Write the files of `OUTPUT_NAMES`, in memory that does not grow with the clip."""
     paths = [Path(folder, name) for name in OUTPUT_NAMES]
     motion_path, mesh_path, depth_path, preview_path, report_path = paths
     encoding, timings, fps = encoding or DepthEncoding(), Timings(), clip.motion.fps

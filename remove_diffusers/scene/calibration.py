@@ -81,14 +81,15 @@ def clear_body(depth: Tensor, view: Camera, body: BodyPoints) -> Tensor:
 
 def match_overlap(depth: Tensor, earlier: Tensor) -> Tensor:
     """Scale `depth` (H, W) smoothly, so that it leaves no seam beside `earlier` (0 if unknown)."""
-    grid = shrunk(depth.shape[::-1], _CELLS_ACROSS)
+    size = depth.shape[1], depth.shape[0]
+    grid = shrunk(size, _CELLS_ACROSS)
     known = earlier > 0
     if not known.any():
         return depth
     ratio = torch.where(known, (earlier / depth).log(), 0)
     overall = ratio[known].median()
     local = spread(resize((ratio - overall) * known, grid), resize(known, grid), 4.0, fade=0.02)
-    return depth * (overall + resize(local, depth.shape[::-1])).exp()
+    return depth * (overall + resize(local, size)).exp()
 
 
 def locate(points: Tensor, camera: Camera) -> tuple[Tensor, Tensor, Tensor]:

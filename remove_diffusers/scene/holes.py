@@ -15,12 +15,15 @@ def fill_holes(depth: Tensor, default: float = 0.0) -> Tensor:
     A hole that opens behind an object shows more of what is behind, not more of the object.
     """
     coarse = _farthest_of_four(depth)
-    rim = coarse * _farthest_around(1 - coarse.sign())
+    rim = coarse * _farthest_around(1 - _of_four(depth, torch.minimum).sign())
     # A trace of depth in all known pixels keeps one hole's far side out of the next hole.
     farthest = _push_pull(rim + 1e-6 * coarse, _farthest_of_four, _farthest_around, default)
-    far_rim = rim * (rim - _FAR_SIDE * _farthest_around(farthest)).sign_().clamp_(min=0)
+    # Looking a few pixels around lets a ragged outline's own small holes see the far side too.
+    across = _doubled(_farthest_around(_farthest_around(_farthest_of_four(farthest))))
+    across = across[:, : rim.shape[1], : rim.shape[2]]
+    far_rim = rim * (rim - _FAR_SIDE * across).sign_().clamp_(min=0)
     filling = _push_pull(far_rim, _mean_of_four, lambda level: level, default)
-    return _under(depth, _doubled(_under(coarse, filling)))
+    return under(depth, _doubled(filling))
 
 
 def _push_pull(
@@ -32,10 +35,10 @@ def _push_pull(
     """Fill the holes of each level of a pyramid from the filled level above it."""
     if depth.shape[1:] == (1, 1):
         return torch.where(depth > 0, depth, default)
-    return _under(depth, _doubled(spread(_push_pull(halve(depth), halve, spread, default))))
+    return under(depth, _doubled(spread(_push_pull(halve(depth), halve, spread, default))))
 
 
-def _under(depth: Tensor, filling: Tensor) -> Tensor:
+def under(depth: Tensor, filling: Tensor) -> Tensor:
     """`depth` with `filling` in its holes: `torch.where`, at a third of its cost on a CPU."""
     filling = filling[:, : depth.shape[1], : depth.shape[2]]
     return depth.sign().neg_().add_(1).mul_(filling).add_(depth)
@@ -47,7 +50,7 @@ def _doubled(depth: Tensor) -> Tensor:
 
 def _of_four(depth: Tensor, join: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
     height, width = depth.shape[1:]
-    even = pad(depth, (0, width % 2, 0, height % 2)) if width % 2 or height % 2 else depth
+    even = pad(depth, (0, width % 2, 0, height % 2), "replicate") if (width | height) % 2 else depth
     rows = join(even[:, ::2], even[:, 1::2])
     return join(rows[..., ::2], rows[..., 1::2])
 
