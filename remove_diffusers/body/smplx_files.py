@@ -20,6 +20,7 @@ MODEL = "SMPLX_NEUTRAL.npz"
 FLAME_MESH, FLAME_VERTICES = "head_template.obj", "SMPL-X__FLAME_vertex_ids.npy"
 _SMPLX_SITE, _FLAME_SITE = "https://smpl-x.is.tue.mpg.de", "https://flame.is.tue.mpg.de"
 _DAMAGE = (
+    OverflowError,
     OSError,
     EOFError,
     ValueError,
@@ -141,7 +142,8 @@ def _polygons(
 def _require(path: Path, source: str, option: str) -> None:
     if not path.is_file():
         raise InputError(
-            f"{path.name} is missing. {source}; put it in {path.parent}, or name its folder with {option}."
+            f"{path.name} is missing. {source}; put it in {path.parent}, "
+            f"or name its folder with {option}."
         )
 
 

@@ -18,10 +18,13 @@ _WARP_SLACK = 0.02  # how little each landmark is trusted; with none, the lips w
 _MIRROR = torch.tensor([-1.0, 1.0, 1.0])
 
 
-def bake_atlas(body: Body, head: Head, face: Face, skin: Tensor) -> Decal:
-    """Lay `face` out on the head. What it does not show is mirrored, or else plain `skin` (3,)."""
+def bake_atlas(body: Body, head: Head, face: Face, skin: Tensor, finest: float) -> Decal:
+    """Lay `face` out on the head. What it does not show is mirrored, or else plain `skin` (3,).
+
+    Detail finer than `finest` metres is left out: smaller than a pixel, it would only shimmer.
+    """
     opacity = head.face_opacity
-    uvs = getattr(body, "face_uvs", None)
+    uvs = body.face_uvs
     if uvs is None:
         uvs = (0.5 + 0.45 * head.unwrapped)[body.faces]
     uvs = torch.stack([uvs[..., 0], 1 - uvs[..., 1]], dim=-1)
@@ -30,7 +33,7 @@ def bake_atlas(body: Body, head: Head, face: Face, skin: Tensor) -> Decal:
     on_face = (opacity[body.faces] > 0).any(1)
     corners, texels = head.vertices[body.faces[on_face]], ATLAS_SIDE * uvs[on_face]
 
-    pictures = torch.stack(_softened(face, skin)).round().byte()
+    pictures = torch.stack(_softened(face, skin, finest / head.unit * face.eye_span)).round().byte()
 
     atlas = skin.float().expand(ATLAS_SIDE, ATLAS_SIDE, 3)
     for points in (corners * _MIRROR, corners):
@@ -44,10 +47,11 @@ def bake_atlas(body: Body, head: Head, face: Face, skin: Tensor) -> Decal:
     return Decal(atlas.round().byte(), opacity, uvs.nan_to_num())
 
 
-def _softened(face: Face, skin: Tensor) -> tuple[Tensor, Tensor]:
+def _softened(face: Face, skin: Tensor, finest: float) -> tuple[Tensor, Tensor]:
     """The face's picture and where to show it, both (S, S, 3) from 0 to 255.
 
     Towards the outline, shadows and hair give way to the skin tone well before the detail fades.
+    Detail under `finest` pixels is blurred away.
     """
     mask, side = face.mask.astype(np.float32), len(face.mask)
     inset = torch.from_numpy(cv2.distanceTransform(face.mask.astype(np.uint8), cv2.DIST_L2, 3))
@@ -56,7 +60,8 @@ def _softened(face: Face, skin: Tensor) -> tuple[Tensor, Tensor]:
     blurred = torch.from_numpy(cv2.GaussianBlur(weighted, (0, 0), 0.015 * side))
     tone = blurred[..., :3] / blurred[..., 3:].clamp(min=1e-3)
     picture = torch.from_numpy(face.picture) + (skin - tone) * smoothstep(1 - inset / 0.11)
-    return picture.clamp(0, 255), 255 * smoothstep(inset / 0.05)
+    smooth = cv2.GaussianBlur(picture.clamp(0, 255).numpy(), (0, 0), 0.35 * min(finest, side / 8))
+    return torch.from_numpy(smooth), 255 * smoothstep(inset / 0.05)
 
 
 def _seen_in(face: Face, head: Head, points: Tensor) -> tuple[Tensor, Tensor]:

@@ -6,12 +6,14 @@ import torch
 from torch import Tensor
 
 from remove_diffusers.body import Body
+from remove_diffusers.body.skeleton import JOINT
 from remove_diffusers.camera import Camera
 from remove_diffusers.errors import InputError
 from remove_diffusers.motion import Motion
 from remove_diffusers.rendering.appearance import Appearance
 from remove_diffusers.rendering.atlas import bake_atlas
 from remove_diffusers.rendering.head import Head
+from remove_diffusers.rendering.kernels import NEAR
 from remove_diffusers.rendering.rasterizer import Decal, Rasterizer, render_mesh
 
 
@@ -64,6 +66,7 @@ class BodyRenderer:
     def _atlas(self) -> Decal | None:
         if self.appearance.face is None:
             return None
-        return bake_atlas(
-            self.body, self._head, self.appearance.face, torch.tensor(self.appearance.skin)
-        )
+        distances = self.camera.to_camera(self.motion.joints[:, [JOINT["head"]]]).norm(dim=-1)[:, 0]
+        finest = (distances.clamp(min=NEAR) / self.camera.K[:, 0, 0]).min().item()
+        skin = torch.tensor(self.appearance.skin)
+        return bake_atlas(self.body, self._head, self.appearance.face, skin, finest)

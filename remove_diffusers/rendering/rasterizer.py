@@ -1,11 +1,9 @@
 """Draw a triangle mesh, frame by frame, into shaded pictures and depth maps."""
 
-import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -14,6 +12,7 @@ from torch import Tensor
 
 from remove_diffusers.camera.pinhole import Size
 from remove_diffusers.errors import InputError
+from remove_diffusers.progress import muted_stderr
 from remove_diffusers.rendering import kernels
 from remove_diffusers.rendering.memory import Recycler
 
@@ -153,14 +152,8 @@ def _start_warp() -> None:
     """Start Warp without its banner, or the notice that its C++ prints where there is no GPU."""
     if wp.config.log_level == wp.LOG_INFO:
         wp.config.log_level = wp.LOG_WARNING
-    stderr = os.dup(2)
-    try:
-        with Path(os.devnull).open("wb") as nowhere:
-            os.dup2(nowhere.fileno(), 2)
-            wp.init()
-    finally:
-        os.dup2(stderr, 2)
-        os.close(stderr)
+    with muted_stderr():
+        wp.init()
 
 
 def _checked_faces(faces: Tensor, vertex_count: int) -> Tensor:

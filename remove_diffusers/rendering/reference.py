@@ -46,7 +46,7 @@ def render_mesh_pytorch3d(
             z_clip_value=NEAR,
         )
         drawn = face_map[0, ..., 0] >= 0
-        seen, weights = face_map[0, drawn, 0], weight_map[0, drawn, 0, :, None]
+        seen, weights = face_map[0][drawn][:, 0], weight_map[0][drawn].mT
         normals = Meshes([points], [faces]).verts_normals_packed()
         shaded = albedo * (AMBIENT + (1 - AMBIENT) * (-normals[:, 2:]).clamp(min=0))
         color = (weights * shaded[faces[seen]]).sum(1)
@@ -62,7 +62,7 @@ def render_mesh_pytorch3d(
             color = color.lerp(
                 picture, (weights * decal.opacity.to(color)[faces[seen], None]).sum(1)
             )
-        rgb[t, drawn], depth[t, drawn] = color.round().byte(), z_map[0, drawn, 0]
+        rgb[t][drawn], depth[t][drawn] = color.round().byte(), z_map[0][drawn][:, 0]
     return rgb, depth
 
 

@@ -1,4 +1,4 @@
-"""Clips that the project draws itself, with the truth about them: for the demo, tests and training."""
+"""Clips that the project draws itself, with their truth: for the demo, tests and training."""
 
 from remove_diffusers.synthetic.clip import DrawnClip, draw_clip, front_camera
 from remove_diffusers.synthetic.routine import builtin_motion

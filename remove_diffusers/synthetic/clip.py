@@ -42,7 +42,7 @@ def front_camera(motion: Motion, size: Size) -> Camera:
 
 
 def draw_clip(motion: Motion, camera: Camera, seed: int = 0) -> DrawnClip:
-    """`seed` chooses the person's colours and the room, which stay the same from any camera nearby."""
+    """`seed` chooses the person's colours and the room, the same for any camera nearby."""
     rng = np.random.default_rng(seed)
     body, skin = _body(), random_skin(rng)
     colors = dress(body, motion, skin, rng)

@@ -63,7 +63,7 @@ class Room:
 
 
 def _box(low: np.ndarray, high: np.ndarray) -> list[np.ndarray]:
-    """The bottom, top and four sides (4, 3) of a box, each with corners as in `_SQUARE` from outside."""
+    """A box's bottom, top and four sides, each (4, 3) in the order of `_SQUARE` from outside."""
     sides = (
         "001 000 100 101",
         "010 011 111 110",
@@ -96,13 +96,14 @@ def _furniture(
 
 
 def _atlas(side: int, rng: np.random.Generator) -> np.ndarray:
+    """Pale colours, so that the person stands out."""
     paint = np.array(random_color(rng, (0.03, 0.18), (0.8, 0.95)))
-    woods = [np.array(random_color(rng, (0.1, 0.35), (0.4, 0.75))) for _ in _FURNITURE]
+    woods = [np.array(random_color(rng, (0.05, 0.25), (0.6, 0.8))) for _ in _FURNITURE]
     tiles = [
         _patchwork(
             side,
             (rng.integers(10, 16), rng.integers(24, 40)),
-            np.array(random_color(rng, (0.15, 0.5), (0.55, 0.8), hue=(0.06, 0.12))),
+            np.array(random_color(rng, (0.05, 0.2), (0.75, 0.85), hue=(0.08, 0.14))),
             rng,
         ),
         _patchwork(side, (6, 6), np.full(3, 215), rng),

@@ -15,9 +15,12 @@ PERIOD = 6.0  # seconds
 Keys = dict[float, float]
 """A value by the second. It eases from each key to the next, and holds before and after them."""
 
+# fmt: off
 # Metres.
-_PELVIS_X: Keys = {0: -0.16, 0.2: -0.19, 0.85: 0.05, 1.4: 0.17, 2.9: 0.16, 3.15: 0.19, 3.8: -0.05, 4.35: -0.17, 5.2: -0.13, 6: -0.16}  # fmt: skip
-_PELVIS_DROP: Keys = {0.1: 0.015, 0.75: 0.08, 1.35: 0.015, 1.5: 0.015, 2.2: 0.33, 2.95: 0.015, 3.1: 0.015, 3.7: 0.08, 4.3: 0.015}  # fmt: skip
+_PELVIS_X: Keys = {0: -0.16, 0.2: -0.19, 0.85: 0.05, 1.4: 0.17, 2.9: 0.16, 3.15: 0.19,
+                   3.8: -0.05, 4.35: -0.17, 5.2: -0.13, 6: -0.16}
+_PELVIS_DROP: Keys = {0.1: 0.015, 0.75: 0.08, 1.35: 0.015, 1.5: 0.015, 2.2: 0.33, 2.95: 0.015,
+                      3.1: 0.015, 3.7: 0.08, 4.3: 0.015}
 _FOOT_X: dict[str, Keys] = {
     "left": {0.2: -0.03, 0.75: 0.29, 3.8: 0.29, 4.35: -0.03},
     "right": {0.85: -0.29, 1.4: 0.03, 3.15: 0.03, 3.7: -0.29},
@@ -37,8 +40,10 @@ _ARM_TWIST: dict[str, Keys] = {
 }
 _ELBOW: dict[str, Keys] = {
     "left": {0: 18, 0.5: 35, 0.9: 12, 1.6: 40, 2.2: 15, 2.9: 35, 3.7: 25, 4.6: 18},
-    "right": {0: 18, 0.55: 35, 0.95: 12, 1.6: 40, 2.2: 15, 2.9: 35, 3.7: 25, 4.3: 115, 4.55: 70, 4.8: 115, 5.05: 70, 5.3: 110, 6: 18},
-}  # fmt: skip
+    "right": {0: 18, 0.55: 35, 0.95: 12, 1.6: 40, 2.2: 15, 2.9: 35, 3.7: 25,
+              4.3: 115, 4.55: 70, 4.8: 115, 5.05: 70, 5.3: 110, 6: 18},
+}
+# fmt: on
 
 
 def builtin_motion(frames: int = 81, fps: float = 16.0) -> Motion:
@@ -87,7 +92,7 @@ def _arm(side: str, sign: int, time: Tensor) -> dict[str, Tensor]:
 def _leg(
     side: str, sign: int, time: Tensor, root: Tensor, pelvis: Tensor, offsets: Tensor
 ) -> dict[str, Tensor]:
-    """The turns that take the ankle to its place, with the sole level and the knee over the toes."""
+    """The turns that put the ankle in place, with the sole level and the knee over the toes."""
     keys = _FOOT_X[side]
     x = _eased(keys, time)
     stride = (x - min(keys.values())) / (max(keys.values()) - min(keys.values()))

@@ -62,10 +62,10 @@ def _clothes(body: Body, motion: Motion, rng: np.random.Generator) -> list[tuple
     trousers = (1 - waist) * past(y - between("left_hip", "left_ankle", 1, 0.4))
     band = past(rng.uniform(0.02, 0.06) - (y - joints["spine3"][1] + 0.02).abs())
     return [
-        (top, random_color(rng, (0.4, 0.85), (0.55, 0.95))),
-        (top * band * rng.integers(2), random_color(rng, (0, 0.6), (0.8, 1))),
+        (top, random_color(rng, (0.55, 0.85), (0.5, 0.9))),
+        (top * band * (rng.random() < 0.5), random_color(rng, (0.5, 0.9), (0.3, 1))),
         (trousers, random_color(rng, (0.2, 0.8), (0.2, 0.6))),
-        (past(joints["left_ankle"][1] + 0.02 - y), random_color(rng, (0, 0.4), (0.1, 1))),
+        (past(joints["left_ankle"][1] + 0.02 - y), random_color(rng, (0, 0.6), (0.1, 0.45))),
     ]
 
 

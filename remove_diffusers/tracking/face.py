@@ -52,6 +52,11 @@ class Face:
         return cls(square, inside & (mask > 0), local.astype(np.float32))
 
     @property
+    def eye_span(self) -> float:
+        """Pixels between the outer corners of the eyes."""
+        return math.dist(self.landmarks[RIGHT_EYE_CORNER], self.landmarks[LEFT_EYE_CORNER])
+
+    @property
     def skin(self) -> np.ndarray:
         """RGB (3,): the median of the cheeks and nose, between the eyes and any moustache."""
         outline = self.landmarks[list(_BARE_SKIN), :2].astype(np.int32)
