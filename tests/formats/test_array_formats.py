@@ -49,6 +49,25 @@ def test_amass(tmp_path, turn, extra_joints, hands, rate):
     assert motion.rotations[:, 22:].allclose(WALK.rotations[:, 22:]) == hands
 
 
+def test_a_camera_in_an_amass_file_is_turned_with_its_world(tmp_path):
+    heading, pelvis = placed(Y_TO_Z)
+    camera = Camera.looking_at(torch.tensor([[3.0, 1, 1]]), WALK.root[20], 900.0, (1280, 720))
+    world_to_camera = camera.world_to_camera[0].clone()
+    world_to_camera[:3, :3] @= Y_TO_Z.T
+    np.savez(
+        tmp_path / "take.npz",
+        poses=torch.cat([heading[:, None], WALK.rotations[:, 1:]], dim=1),
+        trans=pelvis + torch.tensor([0, 0.22, -0.03]),  # from SMPL's pelvis
+        mocap_framerate=20,
+        K=camera.K[0],
+        world_to_camera=world_to_camera,
+        image_size=camera.size,
+    )
+    motion = read_motion_file(tmp_path / "take.npz")
+    true = camera[torch.zeros(len(WALK), dtype=int)].project(WALK.joints[:, LEGS])
+    assert (motion.camera.project(motion.joints[:, LEGS]) - true).abs().max() < 4
+
+
 def test_smpl_codec(tmp_path):
     body, left, right = WALK.rotations.split([22, 15, 15], dim=1)
     with (tmp_path / "take.smpl").open("wb") as file:

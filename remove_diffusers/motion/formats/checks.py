@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from remove_diffusers.camera import Camera
 from remove_diffusers.errors import InputError
 
 MAX_BYTES = 1_000_000_000  # on disk, and unpacked
@@ -53,3 +54,14 @@ def numbers(
 def frame_rate(data: Mapping[str, Any], key: str) -> float:
     numbers(data, key, ())
     return checked_fps(float(np.asarray(data[key]).item()))
+
+
+def stored_camera(data: Mapping[str, Any], frames: int) -> Camera | None:
+    """The camera of `K`, `image_size` and one `world_to_camera` or one for each frame."""
+    if "K" not in data:
+        return None
+    is_still = np.ndim(data.get("world_to_camera", ())) == 2
+    poses = numbers(data, "world_to_camera", (4, 4) if is_still else (frames, 4, 4))
+    width, height = numbers(data, "image_size", (2,)).int().tolist()
+    K = numbers(data, "K", (3, 3)).repeat(frames, 1, 1)
+    return Camera(K, poses.expand(frames, 4, 4).clone(), (width, height))

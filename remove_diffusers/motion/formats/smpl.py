@@ -13,10 +13,11 @@ import torch
 from torch import Tensor
 
 from remove_diffusers.body import rest_offsets
-from remove_diffusers.body.skeleton import BODY_JOINTS, JOINT, JOINT_NAMES, SIDES
+from remove_diffusers.body.skeleton import BODY_JOINTS, JOINT_NAMES
+from remove_diffusers.body.smplx import COLLAR_LIFT, lift_collars
 from remove_diffusers.camera import Camera
 from remove_diffusers.errors import InputError
-from remove_diffusers.motion.formats.checks import check_frames, frame_rate, numbers
+from remove_diffusers.motion.formats.checks import check_frames, frame_rate, numbers, stored_camera
 from remove_diffusers.motion.formats.standing import Y_UP, Z_UP, plain_motion, stand
 from remove_diffusers.motion.motion import Motion
 
@@ -26,11 +27,10 @@ ASSUMED_FPS = 30.0  # GVHMR's rate, and a single pose's
 # joint, about which the body turns, and on to the point between the hip joints.
 SMPL_PELVIS, SMPLX_PELVIS = (0.0, -0.22, 0.03), (0.0, -0.35, 0.01)
 PELVIS_TO_HIPS = (0.0, -0.09, -0.02)
-COLLAR_LIFT = 0.3  # radians; the family's T-pose has raised shoulders, and ours are at rest
 
 
 def read_amass(data: Mapping[str, Any]) -> Motion:
-    """An npz with SMPL, SMPL-H or SMPL-X `poses` and `trans`."""
+    """An npz with SMPL, SMPL-H or SMPL-X `poses` and `trans`, and perhaps a camera."""
     poses = numbers(data, "poses", (None,) * max(2, data["poses"].ndim)).flatten(1)
     if poses.shape[1] not in (66, 72, 156, 165):
         raise InputError(
@@ -45,7 +45,8 @@ def read_amass(data: Mapping[str, Any]) -> Motion:
     pelvis = numbers(data, "trans", (len(poses), 3)) + torch.tensor(
         SMPLX_PELVIS if poses.shape[1] > len(JOINT_NAMES) else SMPL_PELVIS
     )
-    return stand(_motion(poses, hands, pelvis, frame_rate(data, rates[0])), Z_UP)
+    motion = _motion(poses, hands, pelvis, frame_rate(data, rates[0]))
+    return stand(replace(motion, camera=stored_camera(data, len(motion))), Z_UP)
 
 
 def read_smpl_codec(data: Mapping[str, Any]) -> Motion:
@@ -100,10 +101,5 @@ def _motion(poses: Tensor, hands: Tensor | None, pelvis: Tensor, fps: float) -> 
     offsets = rest_offsets()
     to_root = torch.tensor(PELVIS_TO_HIPS) - offsets[1:3].mean(0)
     root = pelvis + roma.rotvec_to_rotmat(poses[:, 0]) @ to_root
-    body = poses[:, :BODY_JOINTS].clone()
-    for side, angle in zip(SIDES, (COLLAR_LIFT, -COLLAR_LIFT), strict=True):
-        lift = torch.tensor([0, 0, angle]).expand(len(body), 3)
-        collar, shoulder = JOINT[f"{side}_collar"], JOINT[f"{side}_shoulder"]
-        body[:, collar] = roma.rotvec_composition([body[:, collar], lift])
-        body[:, shoulder] = roma.rotvec_composition([-lift, body[:, shoulder]])
+    body = lift_collars(poses[:, :BODY_JOINTS], COLLAR_LIFT)
     return plain_motion(body if hands is None else torch.cat([body, hands], 1), root, offsets, fps)

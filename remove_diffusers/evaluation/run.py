@@ -1,0 +1,203 @@
+"""`evaluate`: check everything, watch each video once, then write the results."""
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from itertools import zip_longest
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import torch
+
+from remove_diffusers import progress
+from remove_diffusers.errors import InputError
+from remove_diffusers.evaluation.distribution import (
+    ClipFeatures,
+    FeatureStatistics,
+    frechet_distance,
+)
+from remove_diffusers.evaluation.metrics import METRICS, Score
+from remove_diffusers.evaluation.networks import I3D, Lpips, ResNet3D
+from remove_diffusers.evaluation.report import Gallery, write_report
+from remove_diffusers.evaluation.results import Evaluation, SetResult
+from remove_diffusers.evaluation.sets import Clip, Clips, check_alike, find_clips, find_sets, pair
+from remove_diffusers.evaluation.vbench import DIMENSIONS, VBench
+from remove_diffusers.evaluation.watching import Instruments, Watcher
+from remove_diffusers.files import PathLike, atomic_path
+from remove_diffusers.tracking import LandmarkModels
+from remove_diffusers.video import Video, read_video
+
+OUTPUT_NAMES = ("metrics.json", "details.json", "table.md", "report.html")
+_PER_VIDEO_REASONS = {
+    "temporal_flickering": "there is only one frame",
+    "ssim": "the frames are too small",
+    "lpips": "the frames are too small",
+    "mesh_iou": "it needs the mesh.mp4 that generate writes beside guided.mp4",
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Where the optional networks are. Weights are a file, a folder or a Hub repo."""
+
+    vgg16: str | None = None  # for LPIPS
+    i3d: str | None = None  # for FVD-16
+    resnet3d: str | None = None  # for FID-VID
+    vbench: str | None = None  # the Python of VBench's environment
+    vbench2: str | None = None  # the Python of VBench-2.0's
+    vbench2_folder: Path | None = None  # the VBench-2.0 folder of its checkout
+    landmark_models: str | None = None
+
+
+@torch.no_grad()
+def evaluate(
+    videos: PathLike | Sequence[PathLike],
+    out: PathLike,
+    reference: PathLike | None = None,
+    settings: Settings | None = None,
+) -> Evaluation:
+    """Measure folders of videos, or what `generate` wrote, and write `OUTPUT_NAMES` into `out`."""
+    settings = settings or Settings()
+    folders = [videos] if isinstance(videos, str) or not isinstance(videos, Sequence) else videos
+    sets = find_sets([Path(folder) for folder in folders])
+    truths = {} if reference is None else pair(sets, find_clips(Path(reference)))
+    opened = _open_all(sets, truths)
+    benches = _check_benches(settings)
+    instruments = _load_instruments(settings, has_reference=bool(truths))
+    Path(out).mkdir(parents=True, exist_ok=True)
+
+    with TemporaryDirectory() as scratch:
+        run = _Run(sets, truths, opened, instruments, Gallery(Path(scratch)))
+        names = sorted({name for clips in sets.values() for name in clips})
+        for name in progress.track(names, "Evaluating", len(names)):
+            run.watch(name)
+        evaluation = run.finish(_not_asked_for(settings, has_reference=bool(truths)), benches)
+        metrics, details, table, report = (Path(out, name) for name in OUTPUT_NAMES)
+        write_report(evaluation, run.gallery, report)
+    for path, text in (
+        (table, evaluation.markdown()),
+        (details, json.dumps(evaluation.details, indent=2, allow_nan=False) + "\n"),
+        (metrics, json.dumps(evaluation.metrics, indent=2, allow_nan=False) + "\n"),
+    ):
+        with atomic_path(path) as partial:
+            partial.write_text(text, encoding="utf-8")
+    return evaluation
+
+
+def _open_all(sets: dict[str, Clips], truths: Clips) -> dict[Clip, Video]:
+    opened = {clip: clip.open() for clips in (truths, *sets.values()) for clip in clips.values()}
+    for clips in sets.values():
+        for name, clip in clips.items():
+            if truths:
+                check_alike(opened[clip], opened[truths[name]])
+            if clip.mesh:
+                check_alike(opened[clip], read_video(clip.mesh))
+    return opened
+
+
+def _check_benches(settings: Settings) -> list[VBench]:
+    if bool(settings.vbench2) != bool(settings.vbench2_folder):
+        raise InputError("VBench-2.0 needs both --vbench2 and --vbench2-folder.")
+    named = [
+        ("vbench", settings.vbench, None),
+        ("vbench2", settings.vbench2, settings.vbench2_folder),
+    ]
+    benches = [VBench(package, python, folder) for package, python, folder in named if python]
+    for bench in benches:
+        bench.check()
+    return benches
+
+
+def _load_instruments(settings: Settings, has_reference: bool) -> Instruments:
+    if (settings.vgg16 or settings.i3d or settings.resnet3d) and not has_reference:
+        raise InputError("LPIPS, FVD-16 and FID-VID compare with real videos; give a --reference.")
+    landmarks = LandmarkModels(settings.landmark_models)
+    landmarks.path("pose_detection")  # Fetched once here, not by several threads at a time.
+    named = [("fvd_16", I3D, settings.i3d), ("fid_vid", ResNet3D, settings.resnet3d)]
+    networks = {key: network.load(source) for key, network, source in named if source}
+    return Instruments(landmarks, Lpips(settings.vgg16) if settings.vgg16 else None, networks)
+
+
+def _not_asked_for(settings: Settings, has_reference: bool) -> dict[str, str]:
+    """The reason for each metric that these settings leave out."""
+    needs = {"lpips": "vgg16", "fvd_16": "i3d", "fid_vid": "resnet3d"}
+    needs |= {key: package for package, keys in DIMENSIONS.items() for key in keys}
+    reasons = {key: f"needs --{need}" for key, need in needs.items() if not getattr(settings, need)}
+    if not has_reference:
+        reasons |= dict.fromkeys(
+            ("ssim", "lpips", "psnr", "fvd_16", "fid_vid"), "needs --reference"
+        )
+    return reasons
+
+
+@dataclass
+class _Run:
+    sets: dict[str, Clips]
+    truths: Clips
+    opened: dict[Clip, Video]
+    instruments: Instruments
+    gallery: Gallery
+
+    def __post_init__(self) -> None:
+        self.results = {name: SetResult() for name in self.sets}
+        # By metric and set, where None is the reference.
+        self.statistics: dict[tuple[str, str | None], FeatureStatistics]
+        self.statistics = defaultdict(FeatureStatistics)
+
+    def watch(self, name: str) -> None:
+        """Decode the videos of one name in step, so that their reference too is decoded once."""
+        clips = {set_name: clips[name] for set_name, clips in self.sets.items() if name in clips}
+        truth = self.truths.get(name)
+        owners: dict[str | None, Clip] = {None: truth} if truth else {}
+        owners.update(clips.items())
+        videos = {clip: self.opened[clip] for clip in owners.values()}
+        networks = self.instruments.clip_networks
+        features = {(key, clip): ClipFeatures(networks[key]) for key in networks for clip in videos}
+        with ExitStack() as stack:
+            watchers = {c: Watcher(videos[c], self.instruments, stack) for c in set(clips.values())}
+            previews = self.gallery.add_case(name, owners, videos, stack)
+            steps = zip_longest(*videos.values())
+            for step in progress.track(steps, "Frames", max(map(len, videos.values()))):
+                frames = {
+                    c: frame for c, frame in zip(videos, step, strict=True) if frame is not None
+                }
+                for clip in frames.keys() & watchers:
+                    watchers[clip].add(frames[clip], frames[truth] if truth else None)
+                for clip in frames.keys() & previews:
+                    previews[clip].add(frames[clip])
+                for (_, clip), windows in features.items():
+                    windows.add(frames[clip])
+
+        for owner, clip in owners.items():
+            for key in networks:
+                if found := features[key, clip].features:
+                    self.statistics[key, owner].add(torch.stack(found))
+        for set_name, clip in clips.items():
+            scores = watchers[clip].scores(read_video(clip.mesh) if clip.mesh else None)
+            self.gallery.add_scores(name, set_name, scores)
+            self.results[set_name].videos[name] = {
+                k: replace(s, curve=[]) for k, s in scores.items()
+            }
+            self.results[set_name].files[name] = str(clip.path)
+
+    def finish(self, not_asked: dict[str, str], benches: list[VBench]) -> Evaluation:
+        for name, result in self.results.items():
+            overall = {key: Score(reason=reason) for key, reason in not_asked.items()}
+            for key in self.instruments.clip_networks:
+                ours, real = self.statistics[key, name], self.statistics[key, None]
+                result.clip_counts[key] = ours.count, real.count
+                too_few = Score(reason="needs two 16-frame clips or more")
+                overall[key] = Score(frechet_distance(ours, real)) if ours.count > 1 else too_few
+            for bench in progress.track(benches, f"VBench on {name}", len(benches)):
+                for key, (score, values) in bench.score(self.sets[name]).items():
+                    overall[key] = score
+                    for video, value in values.items():
+                        result.videos[video][key] = Score(value)
+            for key in METRICS.keys() - overall.keys():
+                for scores in result.videos.values():
+                    scores.setdefault(key, Score(reason=_PER_VIDEO_REASONS.get(key)))
+                overall[key] = result.average(key)
+            result.overall = {key: overall[key] for key in METRICS}
+        return Evaluation(self.results)
