@@ -1,9 +1,12 @@
 """How long work reports its progress and its time, whichever interface is listening."""
 
+import os
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from pathlib import Path
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -11,6 +14,7 @@ Listener = Callable[[str, int, int], None]
 """Called with a task's description, the units done and their total. Raising cancels the work."""
 
 _listener: ContextVar[Listener | None] = ContextVar("progress_listener", default=None)
+_muting = threading.RLock()  # overlapping threads would restore each other's muted stream
 
 
 @contextmanager
@@ -34,6 +38,19 @@ def track(items: Iterable[Item], description: str, total: int) -> Iterator[Item]
     for done, item in enumerate(items, 1):
         yield item
         report(description, done, total)
+
+
+@contextmanager
+def muted_stderr() -> Iterator[None]:
+    """Drop what is written to standard error, as native libraries do when they start."""
+    with _muting, Path(os.devnull).open("wb") as nowhere:
+        stderr = os.dup(2)
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(stderr, 2)
+            os.close(stderr)
 
 
 class Timings(dict[str, float]):

@@ -124,8 +124,6 @@ def main() -> None:
         "offsets": torch.stack([t_pose_offsets(row, turns) for row in bind_joints]),
         "to_t_pose": turns,
         "faces": model.faces.short(),
-        "uvs": model.texture_coordinates.half(),
-        "uv_faces": model.face_texture_coordinate_indices.short(),
         "weights": (weights / weights.sum(1, keepdim=True)).half(),
         "weight_joints": weight_joints.byte(),
     }

@@ -17,6 +17,15 @@ BAKED = Path(__file__).parents[1] / "assets" / "anny.safetensors"
 SHAPE_NAMES = ("femininity", "weight", "muscle")
 """Each runs from -1 to 1, and 0 is an average adult of 1.70 m."""
 
+# fmt: off
+_FACE_LANDMARKS = [
+    212, 207, 206, 205, 209, 6968, 6964, 6965, 6966, 6971, 132, 131, 201, 294, 344, 313, 312, 7060,
+    7089, 6764, 13674, 1073, 4854, 1071, 1094, 11456, 7749, 13602, 13344, 7770, 7747, 407, 5338,
+    456, 455, 7199, 11924, 7151, 7223, 7229, 492, 490, 484, 413, 462, 468, 7205, 7157, 7248, 493,
+    517,
+]
+# fmt: on
+
 
 @cache
 def _baked() -> dict[str, Tensor]:
@@ -39,7 +48,7 @@ class AnnyBody:
     def __init__(self) -> None:
         baked = _baked()
         self.faces = baked["faces"].long()  # (F, 3), anticlockwise from outside
-        self.uvs = baked["uvs"].float()[baked["uv_faces"].long()]  # (F, 3, 2), v up
+        self.face_uvs: Tensor | None = None
         weights = torch.zeros(len(baked["weights"]), len(JOINT_NAMES))
         weights.scatter_(1, baked["weight_joints"].long(), baked["weights"].float())
         self.skin_weights = weights / weights.sum(1, keepdim=True)  # (V, 52)
@@ -52,6 +61,10 @@ class AnnyBody:
         """This motion's body in the T-pose, standing on the floor, (V, 3)."""
         unturned = torch.eye(3).expand(1, len(JOINT_NAMES), 3, 3)
         return self._skin(motion, unturned, rest_joints(motion.offsets)[None])[0]
+
+    def face_landmarks(self, vertices: Tensor) -> Tensor:
+        """iBUG's inner 51 landmarks (51, 3) on vertices (V, 3)."""
+        return vertices[_FACE_LANDMARKS]
 
     def _skin(self, motion: "Motion", orientations: Tensor, joints: Tensor) -> Tensor:
         # Skinning starts from Anny's A-pose: going through a T-pose would pinch the shoulders.

@@ -11,9 +11,13 @@ if TYPE_CHECKING:
 class Body(Protocol):
     faces: Tensor  # (F, 3) vertex indices, anticlockwise from outside
     skin_weights: Tensor  # (V, 52)
+    face_uvs: Tensor | None  # (F, 3, 2), v up, NaN off the head; with none the face is unwrapped
 
     def vertices(self, motion: "Motion") -> Tensor:
         """World positions (T, V, 3)."""
 
     def rest_vertices(self, motion: "Motion") -> Tensor:
         """This motion's body in the T-pose, (V, 3)."""
+
+    def face_landmarks(self, vertices: Tensor) -> Tensor:
+        """iBUG's inner 51 landmarks (51, 3) on vertices (V, 3)."""

@@ -26,11 +26,11 @@ def motion(
         raise InputError(f"--out is {out}; its name must end in .npz or .bvh")
     refuse_overwrite([out], [source])
 
-    from remove_diffusers.motion import describe, is_motion_file, load_motion, recover_motion
-    from remove_diffusers.motion.formats import write_bvh
+    from remove_diffusers.motion import describe, load_motion, recover_motion
+    from remove_diffusers.motion.formats import MOTION_SUFFIXES, write_bvh
     from remove_diffusers.tracking import LandmarkModels
 
-    if is_motion_file(source):
+    if source.suffix.lower() in MOTION_SUFFIXES:
         if subject:
             raise InputError(f"--subject chooses a person in a video; {source} is a motion file")
         result, report = load_motion(source, refine=refine)

@@ -13,6 +13,7 @@ from remove_diffusers.body.skeleton import JOINT_NAMES, forward_kinematics
 from remove_diffusers.camera.pinhole import Camera
 from remove_diffusers.errors import InputError
 from remove_diffusers.files import PathLike, atomic_path
+from remove_diffusers.motion.series import neighbours
 
 FORMAT_VERSION = 1
 
@@ -28,6 +29,7 @@ class Motion:
     shape: Tensor  # (3,) the body's build; see `body.SHAPE_NAMES`
     present: Tensor  # (T,) bool, false while the person is out of the picture
     camera: Camera | None = None  # the source video's
+    refined: bool = False  # then refining it again changes nothing
 
     joint_names = JOINT_NAMES
 
@@ -57,17 +59,14 @@ class Motion:
         """The same motion at another frame rate. Past its end, the last pose holds."""
         if length is None:
             length = max(1, round(len(self) * fps / self.fps))
-        position = (torch.arange(length, dtype=torch.float64) * self.fps / fps).clamp(
-            max=len(self) - 1
-        )
-        before, after = position.floor().long(), position.ceil().long()
-        blend = (position - before).float()[:, None]
+        before, after, blend = neighbours(len(self), self.fps / fps, length)
+        blend = blend[:, None]
 
         def turn(rotations: Tensor) -> Tensor:
             step = roma.rotmat_to_rotvec(rotations[before].mT @ rotations[after])
             return rotations[before] @ roma.rotvec_to_rotmat(blend[:, None] * step)
 
-        nearest = self[position.round().long()]
+        nearest = self[before.where(blend[:, 0] < 0.5, after)]
         camera = nearest.camera
         if self.camera is not None and camera is not None:
             poses = self.camera.world_to_camera
@@ -94,6 +93,7 @@ class Motion:
             "offsets": self.offsets,
             "shape": self.shape,
             "present": self.present,
+            "refined": self.refined,
         }
         if self.camera is not None:
             arrays["K"] = self.camera.K[0]
@@ -114,7 +114,8 @@ class Motion:
                     K = torch.from_numpy(data["K"]).repeat(len(poses), 1, 1)
                     camera = Camera(K, poses, tuple(data["image_size"].tolist()))
                 tensors = {name: torch.from_numpy(data[name]) for name in names}
-                return cls(fps=float(data["fps"]), camera=camera, **tensors)
+                refined = bool(data.get("refined", False))
+                return cls(fps=float(data["fps"]), camera=camera, refined=refined, **tensors)
         except (KeyError, zipfile.BadZipFile) as error:
             raise InputError(f"{path} is not a motion file: {error}") from error
 

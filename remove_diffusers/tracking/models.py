@@ -12,6 +12,7 @@ import numpy as np
 
 from remove_diffusers.errors import InputError
 from remove_diffusers.files import PathLike, atomic_path, cache_dir
+from remove_diffusers.progress import muted_stderr
 
 # The makers publish the models inside this wheel. It is read as data and never installed.
 WHEEL = "mediapipe==0.10.21"
@@ -36,7 +37,8 @@ class Network:
             self._interpreter = Interpreter(str(path), num_threads=1)
         except ValueError as error:
             raise InputError(f"{path} is not a LiteRT model: {error}") from error
-        self._interpreter.allocate_tensors()
+        with muted_stderr():
+            self._interpreter.allocate_tensors()
         (picture,) = self._interpreter.get_input_details()
         self.side = int(picture["shape"][1])
         self._input = picture["index"]

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from remove_diffusers.camera.pinhole import Camera, Size, intrinsics
+from remove_diffusers.camera.pinhole import Camera, Size
 from remove_diffusers.tracking.egomotion import Egomotion
 from remove_diffusers.tracking.following import Trail
 from remove_diffusers.tracking.pose import MASK_SIDE
@@ -36,10 +36,8 @@ class Tracking:
     def mask(self, frame: int, size: Size | None = None) -> Tensor:
         """(H, W) bool: everyone's pixels, in the frame scaled and cropped to `size`."""
         width, height = size = size or self.size
-        unit = Camera(
-            intrinsics(1, self._tracked_size)[None], torch.eye(4)[None], self._tracked_size
-        )
-        resize = (unit.resized(size).K[0] @ unit.K[0].inverse()).numpy()
+        identity = Camera(torch.eye(3)[None], torch.eye(4)[None], self._tracked_size)
+        resize = identity.resized(size).K[0].numpy()
         resize[:2, 2] += (resize[0, 0] - 1) / 2  # OpenCV counts from the first pixel's centre
         mask = np.zeros((height, width), bool)
         for trail in self._trails:

@@ -1,0 +1,1 @@
+"""Fitting one body to a whole clip."""

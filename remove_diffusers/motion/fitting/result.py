@@ -1,0 +1,52 @@
+"""From a fit's state to a `Motion`."""
+
+from dataclasses import replace
+
+import roma
+import torch
+from torch import Tensor
+
+from remove_diffusers.body import rest_offsets
+from remove_diffusers.body.skeleton import BODY_JOINTS, JOINT, SIDES
+from remove_diffusers.motion.fitting import rig, terms
+from remove_diffusers.motion.fitting.state import State
+from remove_diffusers.motion.formats.standing import plain_motion
+from remove_diffusers.motion.motion import Motion
+from remove_diffusers.motion.prior.network import KEY_NAMES
+
+KEY_POINTS = [rig.POINT[name] for name in KEY_NAMES]
+
+
+def working_rate(fps: float) -> float:
+    """The rate to fit at: every frame, or every nth where they come faster than bodies change."""
+    return fps / -(-fps // 32)
+
+
+def clearances(state: State) -> Tensor:
+    """(T,): how far the body's lowest part is above the floor."""
+    heights = terms.heights(state.pose()[1][:, terms.PADDED], state.floor)
+    return (heights - terms.PADDING).amin(1)
+
+
+def on_its_floor(state: State) -> State:
+    """With the floor moved to where the body's lowest part usually is."""
+    return replace(state, floor=state.floor + torch.tensor([0, 0, clearances(state).quantile(0.3)]))
+
+
+def to_motion(state: State, fps: float, scale: float = 1.0) -> Motion:
+    """The motion of a body `scale` times as large, with resting fingers."""
+    rotations = roma.rotvec_to_rotmat(state.rotation_vectors)
+    rotations[:, 0] = state.orientation
+    for side in SIDES:
+        # The forearm takes half of the hand's twist, or the wrist would wring to a point.
+        wrist = JOINT[f"{side}_wrist"]
+        twist = roma.rotvec_to_rotmat(state.rotation_vectors[:, wrist] * torch.tensor([0.5, 0, 0]))
+        rotations[:, JOINT[f"{side}_elbow"]] @= twist
+        rotations[:, wrist] = twist.mT @ rotations[:, wrist]
+
+    offsets = rest_offsets()
+    legs = rig.points("*_hip *_knee *_ankle")
+    offsets[0, 1] -= (state.offsets[legs, 1] - offsets[legs, 1]).sum() / 2
+    offsets[1:BODY_JOINTS] = state.offsets[1:BODY_JOINTS]
+    vectors = roma.rotmat_to_rotvec(rotations).float()
+    return plain_motion(vectors, scale * state.root.float(), scale * offsets, fps)

@@ -1,0 +1,134 @@
+"""The whole-clip fit of a body to a person's landmarks and the lifter's belief."""
+
+import math
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from remove_diffusers.body.skeleton import other_side
+from remove_diffusers.camera.pinhole import Camera
+from remove_diffusers.motion.fitting import rig, terms
+from remove_diffusers.motion.fitting.result import KEY_POINTS, clearances, on_its_floor
+from remove_diffusers.motion.fitting.solver import Term, shared_spread, solve
+from remove_diffusers.motion.fitting.start import initial_state
+from remove_diffusers.motion.fitting.state import State
+from remove_diffusers.motion.lifting import Lifted, Sight
+from remove_diffusers.motion.prior.network import LIMB_KEYS
+from remove_diffusers.motion.repairs import Report, exchanged, find_repairs
+from remove_diffusers.tracking import LANDMARK
+
+# How far, in metres across the view, the tracker usually puts each landmark from the body's point.
+_LANDMARK_ERRORS = {
+    "*_hip": 0.035,
+    "*_knee *_ankle": 0.02,
+    "*_shoulder": 0.025,
+    "*_elbow *_wrist": 0.02,
+    "*_heel *_toe": 0.03,
+    "*_index *_pinky": 0.035,
+    "nose *_eye *_ear": 0.018,
+}
+_POINTS = rig.points(" ".join(_LANDMARK_ERRORS))  # the first twelve are the limb keys
+_NAMES = [rig.POINT_NAMES[point] for point in _POINTS]
+_LANDMARKS = [LANDMARK[name] for name in _NAMES]
+_ERRORS = torch.tensor([e for names, e in _LANDMARK_ERRORS.items() for _ in rig.points(names)])
+_OTHER_SIDE = [_NAMES.index(other_side(name)) for name in _NAMES]
+_FACE, _EARS = rig.points("nose *_eye *_ear"), rig.points("*_ear")
+# Each group changes sides as one: the points that tell, and those that go along.
+_GROUPS = [
+    ("*_hip *_shoulder", "*_eye *_ear"),
+    ("*_knee *_ankle", "*_heel *_toe"),
+    ("*_elbow *_wrist", "*_index *_pinky"),
+]
+_FASTEST_TURN = math.radians(800)  # a second
+_SPREAD = shared_spread(lengths=0.5, tilt=0.01)
+
+
+def _columns(names: str) -> list[int]:
+    return [_POINTS.index(point) for point in rig.points(names)]
+
+
+def fit_to_landmarks(sight: Sight, lifted: Lifted, fps: float) -> State:
+    """The body as the tracker saw it, faults and all."""
+    weight = sight.visibility[:, _LANDMARKS, None].double() / _ERRORS[:, None]
+    pixels, loose = sight.pixels[:, _LANDMARKS], torch.full((len(weight), 1, 1), 5.0)
+    whiten = lifted.view[:, None].double().expand(-1, LIMB_KEYS, 3, 3) / 0.06
+    posture = lifted.posture[:, :LIMB_KEYS]
+    evidence = [
+        terms.reprojection(_POINTS, lifted.camera, pixels, weight, loose),
+        terms.posture(KEY_POINTS[:LIMB_KEYS], terms.HIPS, posture, whiten),
+        terms.positions(terms.HIPS, lifted.hips.expand(-1, 2, 3), torch.ones(len(weight), 1, 1)),
+        terms.natural_angles(fps, limits=False),
+    ]
+    start = initial_state(lifted.hips + lifted.posture).within_limits()
+    return on_its_floor(solve(start, evidence, 5, _SPREAD))
+
+
+def fit_and_repair(sight: Sight, lifted: Lifted, fps: float, hands: Term) -> tuple[State, Report]:
+    """The likeliest sound motion that the landmarks could be a faulty reading of."""
+    belief, view, worth = lifted.belief, lifted.view[:, None].double(), terms.frame_weight(fps)
+    keys = lifted.hips + lifted.posture
+    pixels, visibility, flipped = _sorted_sides(sight, lifted.camera.project(keys[:, :LIMB_KEYS]))
+
+    weight = worth * visibility[..., None].double() ** 2 / _ERRORS[:, None]
+    tolerance = torch.full((len(weight), 1, 1), 2.0)
+    # The guided video starts from the first frame's picture, so there the landmarks have the say.
+    weight[0, :LIMB_KEYS], tolerance[0] = 6 * weight[0, :LIMB_KEYS], 60
+    posture = worth / belief.spread.add(0.008)[..., None] * view
+    pace = worth * 0.3 * fps / belief.velocity_spread.add(0.02)[:, None, :, None] * view
+    stride = (belief.velocity[:, None] @ lifted.view / fps).expand(-1, 2, 3)
+    evidence = [
+        terms.reprojection(_POINTS, lifted.camera, pixels, weight, tolerance),
+        terms.posture(KEY_POINTS, terms.HIPS, lifted.posture, posture),
+        terms.steps(terms.HIPS, stride, pace),
+        terms.positions(terms.HIPS, lifted.hips.expand(-1, 2, 3), torch.ones(len(weight), 1, 1)),
+        _gaze(sight, lifted, worth * ~flipped),
+        hands,
+        terms.smoothness(fps, 2.0),
+        terms.natural_angles(fps),
+        terms.solid_body(fps),
+        terms.turning_limit(_FASTEST_TURN / fps),
+    ]
+    state = on_its_floor(solve(initial_state(keys).within_limits(), evidence, 3, _SPREAD))
+
+    planted = belief.planted.sigmoid().double()
+    feet_in_view = visibility[:, _columns("*_ankle")].amax(1, keepdim=True) > 0.3
+    evidence += [terms.footing(planted * feet_in_view, fps), terms.ground(planted, fps)]
+    state = solve(state, evidence, 7, _SPREAD)
+    sunk = (-0.005 - clearances(state)).clamp(min=0)
+    state = replace(state, root=state.root + sunk[:, None] * torch.tensor([0, 1, 0]))
+
+    fitted = state.pose()[1][:, _POINTS[:LIMB_KEYS]]
+    seen = _at_depth_of(fitted, sight.pixels[:, _LANDMARKS[:LIMB_KEYS]], lifted.camera)
+    known = sight.visibility[:, _LANDMARKS[:LIMB_KEYS]] > 0.3
+    return state, find_repairs(seen, known, fitted, planted[:, :2] > 0.5, fps)
+
+
+def _sorted_sides(sight: Sight, believed: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Pixels and visibility with left and right as `believed`, and where the torso was flipped."""
+    pixels, visibility = sight.pixels[:, _LANDMARKS], sight.visibility[:, _LANDMARKS]
+    order = torch.arange(len(_POINTS)).repeat(len(pixels), 1)
+    wrong = [exchanged(pixels, believed, _OTHER_SIDE, _columns(tell)) for tell, _ in _GROUPS]
+    for frames, group in zip(wrong, _GROUPS, strict=True):
+        for column in _columns(" ".join(group)):
+            order[frames, column] = _OTHER_SIDE[column]
+    visibility = visibility.gather(1, order)
+    visibility[:, -len(_FACE) :] *= ~wrong[0][:, None]
+    return pixels.take_along_dim(order[..., None], 1), visibility, wrong[0]
+
+
+def _gaze(sight: Sight, lifted: Lifted, worth: Tensor) -> Term:
+    """The picture does not tell a face turned towards the camera from one turned away."""
+    face = sight.rough[:, _LANDMARKS[-len(_FACE) :]]
+    face = (face - face[:, -2:].mean(1, keepdim=True)) @ lifted.view
+    weight = worth * sight.visibility[:, LANDMARK["nose"]] / 0.05
+    whiten = weight[:, None, None, None].double() * lifted.view[:, None]
+    return terms.posture(_FACE, _EARS, face, whiten)
+
+
+def _at_depth_of(points: Tensor, pixels: Tensor, camera: Camera) -> Tensor:
+    """World points (T, n, 3) moved across the view until they show at `pixels`."""
+    shift = (
+        (pixels - camera.project(points)) * camera.to_camera(points)[..., 2:] / camera.K[0, 0, 0]
+    )
+    return points + shift @ camera.world_to_camera[:, :2, :3].double()

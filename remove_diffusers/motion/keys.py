@@ -1,0 +1,48 @@
+"""Picking the joints that refinement reasons about out of any set of named joints."""
+
+import re
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from remove_diffusers.errors import InputError
+from remove_diffusers.motion.prior.inputs import body_size, middle
+from remove_diffusers.motion.prior.network import BODY_SIZE, KEY_NAMES, LIMB_KEYS
+from remove_diffusers.motion.series import fill_gaps, spans
+
+_CALLED = {"ball": ("foot",), "hand": ("hand", "middle1"), "nape": ("neck",), "skull": ("head",)}
+_LONGEST_GAP, _LONGEST_OVERHANG = 1.0, 0.25  # seconds unseen inside a clip, and at its ends
+
+
+def key_joints(joints: Tensor, names: Sequence[str]) -> tuple[Tensor, float]:
+    """The keys (T, 19, 3) on a 1.70 m body, NaN where missing, and the source's size over that."""
+    columns = {re.sub(r"\W", "_", name.strip().lower()): i for i, name in enumerate(names)}
+    keys = torch.full((len(joints), len(KEY_NAMES), 3), torch.nan, dtype=torch.float64)
+    for key, name in enumerate(KEY_NAMES):
+        part = name.rpartition("_")[2]
+        for candidate in (name.replace(part, other) for other in _CALLED.get(part, (part,))):
+            if candidate in columns:
+                keys[:, key] = joints[:, columns[candidate]]
+    known = keys.isfinite().all(-1)
+    if missing := [KEY_NAMES[key] for key in range(LIMB_KEYS) if not known[:, key].any()]:
+        raise InputError(f"Cannot place these joints, absent or never seen: {', '.join(missing)}.")
+
+    filled = fill_gaps(keys, known)
+    scale = float(body_size(filled).median()) / BODY_SIZE
+    if not 0.3 < scale < 2:
+        raise InputError(f"The joints make a body {1.7 * scale:.3g} tall; give them in metres.")
+    rise = (middle(filled, "shoulder") - middle(filled, "ankle"))[:, 0].median(0).values
+    on_floor_z = filled[:, :LIMB_KEYS, 2].amin(1).median().abs() < 0.2
+    if rise[2] > 0.85 * rise.norm() and on_floor_z and filled[..., 1].amin(1).median().abs() > 0.1:
+        raise InputError("The joints stand along Z; give them with Y up, as (x, z, -y).")
+    return keys.where(known[..., None], torch.nan) / scale, scale
+
+
+def presence(seen: Tensor, fps: float) -> Tensor:
+    """(T,): whether to draw someone who was `seen` in these frames. Short gaps are bridged."""
+    present = seen.clone()
+    for start, stop in spans(~seen):
+        inside = start > 0 and stop < len(seen)
+        present[start:stop] = stop - start <= fps * (_LONGEST_GAP if inside else _LONGEST_OVERHANG)
+    return present

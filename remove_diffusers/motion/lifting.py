@@ -1,0 +1,145 @@
+"""From a person's landmarks to a first 3D motion, with the focal length and gravity."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize, pad
+
+from remove_diffusers.camera.pinhole import Camera, intrinsics
+from remove_diffusers.motion.prior.inputs import CUE_NAMES, lifter_input, middle, view_frames
+from remove_diffusers.motion.prior.network import FPS, KEY_OTHER_SIDE, LIMB_KEYS, Belief
+from remove_diffusers.motion.prior.weights import trained
+from remove_diffusers.motion.series import fill_gaps, retime, smooth
+from remove_diffusers.tracking import LANDMARK, Track, Tracking
+
+_CUES = [LANDMARK[name] for name in CUE_NAMES]
+_FOCAL_SPREAD = 0.22  # of the log of the focal length, about the usual one
+_BACKGROUND = 2.0  # how many times as far away as the person the background is taken to be
+
+
+@dataclass(frozen=True, eq=False)
+class Sight:
+    """A track at one rate with its gaps filled, and the camera in its own first frame's axes."""
+
+    pixels: Tensor  # (T, 33, 2)
+    rough: Tensor  # (T, 33, 3) the tracker's 3D guess
+    visibility: Tensor  # (T, 33)
+    seen: Tensor  # (T,) bool
+    rotations: Tensor  # (T, 3, 3)
+    travel: Tensor  # (T, 3) in the egomotion's units
+    size: tuple[int, int]
+
+    @classmethod
+    def of(cls, track: Track, tracking: Tracking, rate: float) -> "Sight":
+        def retimed(values: Tensor) -> Tensor:
+            return retime(values, tracking.fps, rate)
+
+        seen = retimed(track.seen.float()) > 0.5
+        pixels, rough, visibility = (
+            retimed(fill_gaps(values, track.seen))
+            for values in (track.points, track.points_3d, track.visibility)
+        )
+        moves = (
+            retimed(x) for x in (tracking.egomotion.rotations, tracking.egomotion.translations)
+        )
+        return cls(pixels, rough, visibility * seen[:, None], seen, *moves, tracking.size)
+
+    def rays(self, focal: float) -> Tensor:
+        """The cues' directions (T, 21, 3)."""
+        flat = (self.pixels[:, _CUES] - torch.tensor(self.size) / 2) / focal
+        return normalize(pad(flat, (0, 1), value=1) @ self.rotations, dim=-1)
+
+    def camera(self, focal: float, distance: float) -> Camera:
+        poses = torch.eye(4).repeat(len(self.seen), 1, 1)
+        poses[:, :3, :3], poses[:, :3, 3] = self.rotations, _BACKGROUND * distance * self.travel
+        return Camera(intrinsics(focal, self.size).repeat(len(poses), 1, 1), poses, self.size)
+
+
+@dataclass(frozen=True, eq=False)
+class Lifted:
+    """The lifter's belief at one rate, in a world whose Y is up and whose Z faces the camera."""
+
+    camera: Camera
+    view: Tensor  # (T, 3, 3) from the world's axes to the belief's
+    belief: Belief
+    hips: Tensor  # (T, 1, 3)
+
+    @property
+    def posture(self) -> Tensor:
+        """The keys (T, 19, 3) from between the hips, in the world's axes."""
+        return self.belief.joints @ self.view
+
+
+def lift(track: Track, tracking: Tracking, rate: float, learnt: bool) -> Lifted:
+    """Without `learnt`, the joints are the tracker's own and only the camera is estimated."""
+    sight, focal = Sight.of(track, tracking, FPS), tracking.egomotion.focal
+    belief, guess = _believe(sight, focal, tracking.fps)
+    if tracking.egomotion.still:
+        focal = _likeliest_focal(sight, belief, focal)
+        belief, guess = _believe(sight, focal, tracking.fps)
+    if not learnt:
+        belief = replace(belief, joints=guess)
+
+    sight = Sight.of(track, tracking, rate)
+    count = len(sight.seen)
+    belief = Belief(**{name: retime(x, FPS, rate, count) for name, x in vars(belief).items()})
+    view = _views(sight.rays(focal), rate)
+    hips = _locate(sight, focal, belief.joints @ view)
+    camera = sight.camera(focal, float(hips.norm(dim=-1).median()))
+    hips = hips - camera.world_to_camera[:, None, :3, 3] @ sight.rotations
+
+    up = _up(belief, view, sight)
+    right = normalize(torch.tensor([0.0, 0, 1]).cross(up, dim=0), dim=0)
+    to_first = torch.block_diag(torch.stack([right, up, right.cross(up, dim=0)], 1), torch.ones(1))
+    camera = replace(camera, world_to_camera=camera.world_to_camera @ to_first)
+    return Lifted(camera, view @ to_first[:3, :3], belief, hips @ to_first[:3, :3])
+
+
+def _believe(sight: Sight, focal: float, fps: float) -> tuple[Belief, Tensor]:
+    cues = (sight.rays(focal), sight.rough[:, _CUES], sight.visibility[:, _CUES])
+    shown = lifter_input(*cues, torch.tensor(fps))
+    return trained("lifter").believe(shown.features, shown.guess), shown.guess
+
+
+def _views(rays: Tensor, rate: float) -> Tensor:
+    return view_frames(smooth(middle(rays, "hip")[:, 0], 4 * rate / FPS))
+
+
+def _up(belief: Belief, view: Tensor, sight: Sight) -> Tensor:
+    weight = sight.visibility[:, _CUES].mean(1, keepdim=True) + 1e-6
+    return normalize((weight * (belief.up[:, None] @ view)[:, 0]).sum(0), dim=0)
+
+
+def _locate(sight: Sight, focal: float, posture: Tensor) -> Tensor:
+    """Where the hips (T, 1, 3) must be, from the camera, for this posture to lie on the rays."""
+    rays, joints = sight.rays(focal)[:, :LIMB_KEYS], posture[:, :LIMB_KEYS]
+    across = torch.eye(3) - rays[..., None] * rays[..., None, :]
+    weight = (sight.visibility[:, _CUES[:LIMB_KEYS]] + 0.05)[..., None, None]
+    normal = (weight * across).sum(1) + 1e-7 * torch.eye(3)
+    misses = []
+    for sides in (joints, joints[:, KEY_OTHER_SIDE[:LIMB_KEYS]]):  # the tracker may have mixed them
+        hips = torch.linalg.solve(normal, -(weight * across @ sides[..., None]).sum(1))[:, None]
+        miss = (weight * (across @ (hips + sides[..., None])) ** 2).sum((1, 2, 3), keepdim=True)
+        misses.append((hips[..., 0], miss[..., 0]))
+    hips = misses[0][0].where(misses[0][1] <= misses[1][1], misses[1][0])
+    in_front = (hips * rays).sum(-1).mean(1) > 0.3
+    return fill_gaps(hips, in_front) if in_front.any() else 3 * middle(rays, "hip")
+
+
+def _likeliest_focal(sight: Sight, belief: Belief, usual: float) -> float:
+    """The focal length at which the path in depth agrees with the steps that the legs take."""
+    candidates = usual * torch.linspace(-0.7, 0.9, 17).exp()
+    if len(sight.seen) < FPS / 2:
+        return usual
+    costs = []
+    for focal in candidates.tolist():
+        view = _views(sight.rays(focal), FPS)
+        hips = _locate(sight, focal, belief.joints @ view)
+        lag = FPS * hips.diff(dim=0) @ view[:-1].mT - belief.velocity[:-1, None]
+        lag = smooth(lag[:, 0], 10) / (smooth(belief.velocity_spread[:-1], 10) + 0.05)
+        # Noise in depth shrinks with the focal length, which is no evidence for a short one.
+        moving = (smooth(belief.velocity[:-1], 10).norm(dim=-1) / 0.4).clamp(max=1) ** 2
+        costs.append((lag.square().sum(-1).log1p() * moving * sight.seen[:-1]).sum() / (0.5 * FPS))
+    surprise = torch.stack(costs) + 0.5 * ((candidates / usual).log() / _FOCAL_SPREAD) ** 2
+    return float(((-surprise).softmax(0) @ candidates.log()).exp())

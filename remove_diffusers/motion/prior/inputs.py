@@ -1,0 +1,111 @@
+"""What the two networks are shown, in training and in use. Batch axes follow the time axis."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from remove_diffusers.motion.prior.network import FOOT_KEYS, FPS, KEY, KEY_NAMES, LIMB_KEYS
+from remove_diffusers.motion.series import fill_gaps, smooth
+
+CUE_NAMES = (
+    *KEY_NAMES[:LIMB_KEYS],
+    *("left_toe", "right_toe", "left_index", "right_index"),
+    *("left_heel", "right_heel", "left_ear", "right_ear", "nose"),
+)
+"""The landmarks that the lifter sees. The first sixteen stand for the first sixteen keys."""
+
+
+def middle(joints: Tensor, part: str) -> Tensor:
+    """(..., 1, k): between the left and right `part` of keys or cues (..., n, k)."""
+    left = KEY[f"left_{part}"]
+    return joints[..., left : left + 2, :].mean(-2, keepdim=True)
+
+
+def body_size(joints: Tensor) -> Tensor:
+    """(...,): the length of shin, thigh and torso in keys (..., n, 3)."""
+    legs = joints[..., :6, :].unflatten(-2, (3, 2)).diff(dim=-3).norm(dim=-1).sum(-2).mean(-1)
+    return legs + (middle(joints, "shoulder") - middle(joints, "hip"))[..., 0, :].norm(dim=-1)
+
+
+def view_frames(ahead: Tensor) -> Tensor:
+    """(..., 3, 3) into the axes of a camera that has turned, without rolling, to `ahead`."""
+    z = normalize(ahead, dim=-1)
+    x = normalize(torch.stack([z[..., 2], torch.zeros_like(z[..., 0]), -z[..., 0]], -1), dim=-1)
+    return torch.stack([x, z.cross(x, dim=-1), z], -2)
+
+
+def _change(values: Tensor) -> Tensor:
+    return values.diff(dim=0, append=values[-1:]) * FPS
+
+
+@dataclass(frozen=True, eq=False)
+class LifterInput:
+    features: Tensor  # (T, ..., F)
+    guess: Tensor  # (T, ..., 19, 3) from between the hips, in the view's axes
+    view: Tensor  # (T, ..., 3, 3) from the rays' axes to those of a camera aimed at the person
+
+
+def lifter_input(rays: Tensor, rough: Tensor, visibility: Tensor, rate: Tensor) -> LifterInput:
+    """From cues at 30 fps with their gaps filled, where `visibility` (T, ..., 21) is 0.
+
+    `rays` (T, ..., 21, 3) are their directions, `rough` is the tracker's own 3D estimate of them,
+    and `rate` (...,) is the frame rate at which they were really seen.
+    """
+    rays = normalize(rays, dim=-1)
+    hips = middle(rays, "hip")
+    view = view_frames(smooth(hips[..., 0, :], 4))
+    seen = rays @ view.mT
+    flat = seen[..., :2] / seen[..., 2:].clamp(min=0.1)
+    flat, rough = flat - middle(flat, "hip"), rough - middle(rough, "hip")
+
+    weight = visibility[..., None] + 0.02
+
+    def extent(points: Tensor) -> Tensor:
+        centre = (weight * points).sum(-2, keepdim=True) / weight.sum(-2, keepdim=True)
+        return (weight * (points - centre) ** 2).sum((-1, -2)).add(1e-9).log() / 2
+
+    log_distance = (extent(rough[..., :2]) - extent(flat))[..., None]
+    distance = smooth(log_distance, 10).exp()
+    flat = (flat * distance[..., None]).clamp(-2, 2)
+    across = (_change(hips) @ view.mT)[..., 0, :2] * distance
+    features = [
+        3 * flat.flatten(-2),
+        3 * rough.flatten(-2),
+        _change(flat).flatten(-2).asinh(),
+        2 * visibility - 1,
+        across.asinh(),
+        _change(smooth(log_distance, 2)).asinh(),
+        2 / distance.clamp(min=0.5),
+        3 * view[..., 2, 1:2],
+        (rate / FPS).clamp(max=1).log()[..., None].expand_as(distance),
+    ]
+    cues = torch.cat([flat, rough[..., 2:]], -1)
+    torso = [middle(cues, "hip"), middle(cues, "shoulder"), cues[..., -3:-1, :].mean(-2, True)]
+    return LifterInput(torch.cat(features, -1), torch.cat([cues[..., :16, :], *torso], -2), view)
+
+
+@dataclass(frozen=True, eq=False)
+class RepairerInput:
+    features: Tensor  # (T, ..., F)
+    guess: Tensor  # (T, ..., 19, 3) from `path`
+    path: Tensor  # (T, ..., 1, 3) a smooth line through the hips
+
+
+def repairer_input(joints: Tensor, known: Tensor) -> RepairerInput:
+    """From keys (T, ..., 19, 3) at 30 fps on the usual body, Y up, and which are `known`."""
+    hips = middle(fill_gaps(joints[..., :2, :], known[..., :2]), "hip")
+    filled = fill_gaps(joints - hips, known) + hips
+    path = smooth(hips, 6)
+    floor = filled[..., FOOT_KEYS, 1].amin(-1).quantile(0.25, dim=0)
+    guess = filled - path
+    features = [
+        3 * guess.flatten(-2),
+        _change(filled).flatten(-2).asinh(),
+        (0.1 * _change(_change(filled))).norm(dim=-1).log1p(),
+        2 * known.float() - 1,
+        _change(path)[..., 0, :].asinh(),
+        (10 * (filled[..., FOOT_KEYS, 1] - floor[..., None])).asinh(),
+    ]
+    return RepairerInput(torch.cat(features, -1), guess, path)

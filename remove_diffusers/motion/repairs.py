@@ -1,0 +1,106 @@
+"""Saying what refinement changed, by comparing what was seen with what was fitted."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from remove_diffusers.motion.fitting import rig, terms
+from remove_diffusers.motion.fitting.start import initial_state
+from remove_diffusers.motion.prior.network import KEY_OTHER_SIDE, LIMB_KEYS
+from remove_diffusers.motion.series import fill_gaps, smooth, spans
+
+Report = dict[str, Any]
+
+_LIMBS = {
+    "left leg": [0, 2, 4],
+    "right leg": [1, 3, 5],
+    "left arm": [6, 8, 10],
+    "right arm": [7, 9, 11],
+}
+_PAIRS = {"legs": [2, 3, 4, 5], "arms": [8, 9, 10, 11]}
+_TORSO = [0, 1, 6, 7]
+
+
+def find_repairs(
+    seen: Tensor, known: Tensor, fitted: Tensor, planted: Tensor, fps: float
+) -> Report:
+    """From the limb joints (T, 12, 3), where `known` (T, 12), and `planted` (T, 2) ankles."""
+    seen = seen.where(known[..., None], fitted)
+    moved = (seen - fitted).norm(dim=-1)
+    faults = _mixed_sides(seen, fitted)
+    mixed = torch.stack(list(faults.values())).any(0)
+    sound = ~mixed & known.all(1)
+    lost = ~known.any(1)
+    faults["gap", "body"] = lost
+    for limb, joints in _LIMBS.items():
+        lengths = [x[:, joints].diff(dim=1).norm(dim=-1).sum(1) for x in (seen, fitted)]
+        stretch = smooth((lengths[0] / lengths[1] - 1).clamp(-0.3, 0.3), 0.08 * fps).abs()
+        faults["stretch", limb] = (stretch > 0.12) & ~mixed
+        faults["outlier", limb] = (moved[:, joints].amax(1) > 0.2) & (stretch <= 0.12) & ~mixed
+        faults["gap", limb] = ~known[:, joints].all(1) & ~lost
+
+    change = fill_gaps(seen - fitted, sound)
+    shake = (change - smooth(change, 1)).norm(dim=-1).median(1).values
+    faults["jitter", "body"] = smooth(shake, 0.3 * fps) > 0.005
+    ankles = smooth(change[:, 4:6], 0.1 * fps)
+    speed = fps * ankles.diff(dim=0, append=ankles[-1:])[..., ::2].norm(dim=-1)
+    for side, foot in enumerate(("left foot", "right foot")):
+        down = planted[:, side] & sound
+        faults["skate", foot] = down & (speed[:, side] > 0.1)
+        faults["float", foot] = down & (ankles[:, side, 1] > 0.03)
+        faults["sink", foot] = down & (ankles[:, side, 1] < -0.03)
+
+    before, after = (_impossibilities(joints) for joints in (seen, fitted))
+    faults["joint limit", "body"], faults["self-intersection", "body"] = before & ~after & sound
+
+    repairs = [
+        {"fault": fault, "part": part, "start": round(a / fps, 2), "end": round(b / fps, 2)}
+        for (fault, part), frames in faults.items()
+        for a, b in spans(frames)
+    ]
+    return {
+        "mean_change_mm": round(1000 * float(moved[known].mean().nan_to_num()), 1),
+        "repairs": sorted(repairs, key=lambda repair: repair["start"]),
+    }
+
+
+def exchanged(seen: Tensor, fitted: Tensor, other_side: list[int], group: list[int]) -> Tensor:
+    """(T,): whether a group of points (T, n, k) is nearer the fit with its sides exchanged."""
+    kept, swapped = (
+        (x[:, group] - fitted[:, group]).norm(dim=-1).mean(1) for x in (seen, seen[:, other_side])
+    )
+    return swapped < 0.7 * kept
+
+
+def _mixed_sides(seen: Tensor, fitted: Tensor) -> dict[tuple[str, str], Tensor]:
+    other_side = KEY_OTHER_SIDE[:LIMB_KEYS]
+    flipped = exchanged(seen, fitted, other_side, _TORSO)
+    return {("flip", "body"): flipped} | {
+        ("swap", pair): exchanged(seen, fitted, other_side, joints) & ~flipped
+        for pair, joints in _PAIRS.items()
+    }
+
+
+def _impossibilities(joints: Tensor) -> Tensor:
+    """(2, T): whether a joint is well past its limit, and whether a limb is inside the body."""
+    state = initial_state(joints)
+    excess = (state.angles - state.angles.clamp(rig.LOWEST, rig.HIGHEST)).abs()
+    depth = terms.intrusions(state.pose()[1])[0]
+    return torch.stack([excess.amax(1) > 0.3, depth.amax(1) > 0.04])
+
+
+def describe(report: Report) -> str:
+    """A report in a line or two."""
+    lines = []
+    if "people" in report:
+        found = f"Found {report['people']} {'person' if report['people'] == 1 else 'people'}"
+        choice = f"; followed subject {report['subject']} (0 is the largest; choose with --subject)"
+        lines.append(found + (choice if report["people"] > 1 else "") + ".")
+    faults = [repair["fault"] for repair in report.get("repairs", ())]
+    if faults:
+        counts = ", ".join(f"{fault} ({faults.count(fault)})" for fault in dict.fromkeys(faults))
+        lines.append(f"Repaired: {counts}.")
+    else:
+        lines.append("Found nothing to repair." if "repairs" in report else "Not refined.")
+    return "\n".join(lines)
