@@ -13,8 +13,9 @@ from scipy.spatial.transform import Rotation
 
 NOISE = 0.3  # pixels that a good track is off by
 _STEP_SPREAD = 0.05  # how far a camera usually travels between poses, in background depths
+_TILT_SPREAD = 0.005  # radians that it pitches or rolls; rising looks much like pitching
 _DEPTH_SPREAD = 0.5  # of inverse depths about their guess
-_FOCAL_SPREAD = 0.05  # of the log focal length; tight, as one track's errors repeat in each frame
+_FOCAL_SPREAD = 0.1  # of the log focal length; tight, as one track's errors repeat in each frame
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +58,10 @@ class Bundle:
         points = self.in_camera(seen)
         return self.focal * points[:, :2] / points[:, 2:] - seen.pixel
 
+    def mean_error(self, seen: Sightings) -> float:
+        """In pixels, with no lost track counting for more than a few."""
+        return float(np.hypot(*self.errors(seen).T).clip(max=5).mean())
+
     def large_error(self, seen: Sightings) -> float:
         """The pixels that a tenth of the sightings are off by: few points may be near ones."""
         return float(np.quantile(np.hypot(*self.errors(seen).T), 0.9))
@@ -74,7 +79,7 @@ def adjust(guess: Bundle, seen: Sightings, travel: bool, focal: bool, steps: int
         [
             sparse.kron(
                 sparse.eye(poses - 1, poses, 1) - sparse.eye(poses - 1, poses),
-                np.eye(6)[3:] / _STEP_SPREAD,
+                np.diag([1 / _TILT_SPREAD, 0, 1 / _TILT_SPREAD] + [1 / _STEP_SPREAD] * 3),
             ),
             sparse.eye(tracks) / _DEPTH_SPREAD,
             [[1 / _FOCAL_SPREAD]],
@@ -82,14 +87,19 @@ def adjust(guess: Bundle, seen: Sightings, travel: bool, focal: bool, steps: int
     )
     bundle = guess
     for _ in range(steps):
-        errors = bundle.errors(seen) / NOISE
+        # Tracks that fit badly, as in generated video, must count for less against the priors.
+        errors = bundle.errors(seen)
+        noise = max(NOISE, 2 * float(np.median(np.hypot(*errors.T))))
+        errors /= noise
         weights = np.repeat((1 + np.square(errors).sum(axis=1)) ** -0.5, 2)
+        turned = Rotation.from_matrix(bundle.orientations)
+        steps_turned = (turned[1:] * turned[:-1].inv()).as_rotvec()
         departure = np.r_[
-            np.pad(bundle.centres, [(0, 0), (3, 0)]).ravel(),
+            np.hstack([np.r_[[[0, 0, 0]], steps_turned].cumsum(axis=0), bundle.centres]).ravel(),
             bundle.inverse_depths - guess.inverse_depths,
             np.log(bundle.focal / guess.focal),
         ]
-        rows = sparse.vstack([sparse.diags(weights / NOISE) @ _jacobian(bundle, seen), priors])
+        rows = sparse.vstack([sparse.diags(weights / noise) @ _jacobian(bundle, seen), priors])
         jacobian = rows.tocsc()[:, free]
         residuals = np.r_[weights * errors.ravel(), priors @ departure]
         gradient = jacobian.T @ residuals
@@ -104,7 +114,7 @@ def adjust(guess: Bundle, seen: Sightings, travel: bool, focal: bool, steps: int
             inverse_depths=(bundle.inverse_depths + step[6 * poses : -1]).clip(min=0),
             focal=float(np.clip(bundle.focal * np.exp(step[-1]), guess.focal / 3, guess.focal * 3)),
         )
-        if -step[free] @ gradient < 1e-4 * len(residuals):
+        if -step[free] @ gradient < 2e-5 * len(residuals):
             break
     return bundle
 

@@ -9,11 +9,15 @@ from scipy.spatial.transform import Rotation
 from remove_diffusers.tracking.bundle import NOISE, Bundle, Sightings, adjust
 
 _TURN_THAT_SHOWS_FOCAL = np.radians(4)
+_MOST_UNEXPLAINED = 0.75  # of the tracks' movement
 _PARALLAX_THAT_SHOWS_TRAVEL = 1.6  # pixels; less may be the tracks' own drift
 
 
-def solve_cameras(seen: Sightings, count: int, keyframes: list[int], focal: float) -> Bundle:
-    """Poses relative to the first frame's, in units of the background's median depth."""
+def solve_cameras(seen: Sightings, count: int, keyframes: list[int], focal: float) -> Bundle | None:
+    """Poses relative to the first frame's, in units of the background's median depth.
+
+    None if no camera's motion explains the tracks: they lie on water, leaves or reflections.
+    """
     host_rows = np.zeros(seen.track.max() + 1)
     host_rows[seen.track] = seen.host_pixel[:, 1]
     # Sideways travel looks the same with near and far swapped; the floor makes low things near.
@@ -25,7 +29,7 @@ def solve_cameras(seen: Sightings, count: int, keyframes: list[int], focal: floa
     keys = np.union1d(keyframes, np.linspace(0, count - 1, 12).astype(int))
     at_keys = seen[np.isin(seen.frame, keys)]
     if not len(at_keys.frame):
-        return guess
+        return None
     at_keys = replace(
         at_keys, frame=keys.searchsorted(at_keys.frame), host=keys.searchsorted(at_keys.host)
     )
@@ -36,6 +40,11 @@ def solve_cameras(seen: Sightings, count: int, keyframes: list[int], focal: floa
         travelled = _adjust(guess, at_keys, travel=True)
         if travelled.large_error(at_keys) < 0.6 * parallax:
             best = travelled
+
+    if best.mean_error(at_keys) > _MOST_UNEXPLAINED * replace(
+        guess, orientations=unmoved.orientations[keys]
+    ).mean_error(at_keys):
+        return None
 
     # One frame alone cannot tell travel from turning, so only its orientation is its own.
     orientations = unmoved.orientations.copy()

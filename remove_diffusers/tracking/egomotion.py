@@ -14,6 +14,7 @@ _LONG_SIDE = 384
 _CORNERS = 120
 _FEWEST_CORNERS = 8
 _WINDOW = 13
+_FAINTEST = 5  # contrast; fainter corners are mostly noise
 _KEYFRAME_SHIFT = 10.0  # beyond this, patches look too different from the keyframe's
 _OLDEST_TRACK = 24  # keyframes; retiring tracks keeps the solver's work linear in the length
 _STILL_SHIFT = 0.8
@@ -49,7 +50,7 @@ class EgomotionTracker:
 
     def update(self, frame: np.ndarray, people_boxes: np.ndarray | Tensor) -> None:
         """Take a uint8 frame (H, W, 3) and the boxes (N, 4) of its people, as x0, y0, x1, y1."""
-        picture = self._shrink(frame)
+        picture = self._detail(frame)
         background = self._background(np.asarray(people_boxes).reshape(-1, 4) * self._scale)
         if len(self._live):
             self._follow(picture, background)
@@ -60,10 +61,11 @@ class EgomotionTracker:
     def solve(self, focal_guess: float) -> Egomotion:
         """The simplest motion that explains the corners: none, a turn, or a turn and travel."""
         count = len(self._history)
+        identity = torch.eye(3).repeat(count, 1, 1)
+        still = Egomotion(identity, torch.zeros(count, 3), focal_guess, still=True)
         shifts = [_shift(live, "host_pixel") for live in self._history]
         if sum(shift > _STILL_SHIFT for shift in shifts) <= count // 50:
-            identity = torch.eye(3).repeat(count, 1, 1)
-            return Egomotion(identity, torch.zeros(count, 3), focal_guess, still=True)
+            return still
 
         from remove_diffusers.tracking.bundle import Sightings
         from remove_diffusers.tracking.camera_solver import solve_cameras
@@ -78,17 +80,21 @@ class EgomotionTracker:
             host_pixel=rows["host_pixel"] - centre,
         )
         bundle = solve_cameras(seen, count, self._keyframes, focal_guess * self._scale)
+        if bundle is None:
+            return still
         rotations = torch.from_numpy(bundle.orientations).mT.float()
         translations = -rotations @ torch.from_numpy(bundle.centres).float()[..., None]
         return Egomotion(rotations, translations[..., 0], bundle.focal / self._scale, still=False)
 
-    def _shrink(self, frame: np.ndarray) -> np.ndarray:
+    def _detail(self, frame: np.ndarray) -> np.ndarray:
+        """Small and grey, less its local mean: a change of exposure must not pass for motion."""
         picture = cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY)
         width, height = self._size
         # Area filtering is quick only at whole factors.
         if self._scale < 0.5:
             picture = cv2.resize(picture, (2 * width, 2 * height), interpolation=cv2.INTER_LINEAR)
-        return cv2.resize(picture, self._size, interpolation=cv2.INTER_AREA)
+        picture = cv2.resize(picture, self._size, interpolation=cv2.INTER_AREA)
+        return cv2.addWeighted(picture, 2, cv2.blur(picture, (31, 31)), -2, 128)
 
     def _background(self, boxes: np.ndarray) -> np.ndarray:
         """uint8 (H, W): where a patch touches neither a person nor the picture's edge."""
@@ -113,7 +119,7 @@ class EgomotionTracker:
         steps = pixels - self._live["pixel"]
         self._live["pixel"] = pixels
         columns, rows = pixels.round().clip(0, np.array(self._size) - 1).astype(int).T
-        alike = difference.ravel() < 20  # grey levels; a covered corner, or a cut, is far over
+        alike = difference.ravel() < 0.9 * self._live["contrast"]  # not covered, and no cut
         kept = (found.ravel() > 0) & alike & (background[rows, columns] > 0)
         self._live = self._live[kept]
         if kept.any():
@@ -129,11 +135,18 @@ class EgomotionTracker:
     def _start_keyframe(self, picture: np.ndarray, background: np.ndarray) -> None:
         self._keyframes.append(len(self._history))
         live = self._live[self._live["host"] >= self._keyframes[-_OLDEST_TRACK:][0]]
+        patch = (_WINDOW, _WINDOW)
+        contrast = cv2.blur(cv2.absdiff(picture, cv2.blur(picture, patch)), patch)
+        background &= contrast >= _FAINTEST
         for pixel in live["pixel"].round().astype(int).tolist():
             cv2.circle(background, pixel, _WINDOW, 0, thickness=-1)
         corners = None
         if wanted := _CORNERS - len(live):
-            corners = cv2.goodFeaturesToTrack(picture, wanted, 0.005, _WINDOW, mask=background)
+            # Harris's measure leaves out lines, along which a track would slide.
+            harris = {"useHarrisDetector": True, "k": 0.1, "blockSize": 7}
+            corners = cv2.goodFeaturesToTrack(
+                picture, wanted, 1e-6, _WINDOW, mask=background, **harris
+            )
         if corners is not None:
             new = np.zeros(len(corners), _TRACK)
             new["track"] = self._next_track + np.arange(len(new))
@@ -142,6 +155,8 @@ class EgomotionTracker:
             self._next_track += len(new)
             live = np.concatenate([live, new])
         live["key_pixel"] = live["pixel"]
+        columns, rows = live["pixel"].round().astype(int).T
+        live["contrast"] = contrast[rows, columns]
         self._live, self._key_picture, self._corners_at_key = live, picture, len(live)
 
 
@@ -150,6 +165,7 @@ _TRACK = np.dtype(
         ("track", np.int32),
         ("pixel", np.float32, 2),
         ("key_pixel", np.float32, 2),
+        ("contrast", np.float32),  # of its patch in the keyframe
         ("host", np.int32),  # the frame in which the track began
         ("host_pixel", np.float32, 2),
     ]

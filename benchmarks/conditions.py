@@ -1,0 +1,128 @@
+"""Time steps 2 to 4 beside their floor, and the median and hole filling beside their peers.
+
+    python benchmarks/conditions.py parts
+    python benchmarks/conditions.py command [VIDEO] [--frames 121 1210]
+
+`command` plays VIDEO, or a clip that the project draws, back and forth at 1280x704 for each number
+of frames, and runs `remove-diffusers conditions --camera orbit_left` on it as a user would. The
+floor is a second process that only decodes the clip once, runs the pose network once a frame and
+the depth network once, and encodes the command's three videos again.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import timeit
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+
+from remove_diffusers.camera import resolve_camera
+from remove_diffusers.progress import Timings
+from remove_diffusers.scene import DepthModel, fill_holes, known_background, masked_median
+from remove_diffusers.synthetic import builtin_motion, draw_clip, front_camera
+from remove_diffusers.tracking import LandmarkModels
+from remove_diffusers.video import VideoWriter, read_video, write_video
+
+SIZE, FRAMES, FPS = (1280, 704), 121, 24
+
+
+def parts() -> None:
+    motion = builtin_motion(FRAMES, FPS)
+    clip = draw_clip(motion, front_camera(motion, SIZE), seed=0)
+    with_gaps = clip.frames.float().masked_fill_(clip.mask[..., None], torch.nan)
+    orbit = resolve_camera("orbit_left", clip.motion)[FRAMES // 4 :: FRAMES // 4]
+    holed = known_background(clip.background_depth, clip.motion.camera).surface.draw(orbit)
+    holes = (holed == 0).numpy().view(np.uint8)
+
+    def inpaint() -> None:
+        for depth, mask in zip(holed.numpy(), holes, strict=True):
+            cv2.inpaint(depth, mask, 3, cv2.INPAINT_TELEA)
+
+    pairs = {
+        "median": (
+            lambda: masked_median(clip.frames, clip.mask),
+            lambda: with_gaps.nanmedian(0),
+            1,
+        ),
+        "holes": (lambda: fill_holes(holed), inpaint, len(holed)),
+    }
+    for name, (*contenders, count) in pairs.items():
+        ours, peer = (
+            1000 * min(timeit.repeat(run, number=1, repeat=3)) / count for run in contenders
+        )
+        print(f"{name}: {ours:.1f} ms, its peer {peer:.1f} ms, {peer / ours:.1f}x")
+
+
+def command(source: Path | None, lengths: list[int]) -> None:
+    motion = builtin_motion(FRAMES, FPS)
+    video = read_video(source or draw_clip(motion, front_camera(motion, SIZE), seed=0).frames, FPS)
+    pictures = list(video.resampled(SIZE, FPS)[:FRAMES])
+    pictures += pictures[-2:0:-1]
+    with tempfile.TemporaryDirectory() as folder:
+        for length in lengths:
+            frames = (pictures[index % len(pictures)] for index in range(length))
+            clip = str(write_video(Path(folder, "clip.mp4"), frames, FPS))
+            arguments = ["conditions", clip, "--out", folder, "--camera", "orbit_left"]
+            seconds, peak = run("-m", "remove_diffusers", *arguments)
+            steps = json.loads(Path(folder, "report.json").read_text())["seconds"]
+            whole, _ = run(__file__, "floor", clip)
+            floor_steps = json.loads(Path(folder, "floor.json").read_text())
+            least = whole - floor_steps.pop("reading results")
+            print(
+                f"{length} frames: {seconds:.1f} s and {peak:.2f} GB; the floor is {least:.1f} s, "
+                f"so {seconds / least:.2f}x\n  steps: {steps}\n  floor: {floor_steps}"
+            )
+
+
+def run(*arguments: str) -> tuple[float, float]:
+    """The wall seconds and peak gigabytes of a Python process."""
+    start = time.perf_counter()
+    process = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"{' '.join(arguments)} failed")
+    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
+
+
+def floor(clip: Path) -> None:
+    timings, video = Timings(), read_video(clip)
+    with timings.step("decoding"):
+        for _ in video:
+            pass
+    with timings.step("pose network"):
+        network = LandmarkModels().network("pose_landmark_full")
+        crop = cv2.resize(video[0], (network.side, network.side)).astype(np.float32) / 255
+        for _ in range(len(video)):
+            network(crop)
+    with timings.step("depth network"):
+        DepthModel()(torch.from_numpy(video[0]))
+    for name in ("mesh", "depth", "preview"):
+        with timings.step("reading results"):
+            frames = read_video(clip.with_name(f"{name}.mp4"))[:FRAMES].tensor()
+        frames = frames[..., 0].contiguous() if name == "depth" else frames
+        again = clip.with_name("again.mp4")
+        with timings.step("encoding"), VideoWriter(again, FPS, precise=name == "depth") as writer:
+            for start in range(0, len(video), FRAMES):
+                writer.write(frames[: len(video) - start])
+    clip.with_name("floor.json").write_text(json.dumps(timings))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("what", choices=["parts", "command", "floor"])
+    parser.add_argument("video", type=Path, nargs="?")
+    parser.add_argument("--frames", type=int, nargs="+", default=[FRAMES, 10 * FRAMES])
+    options = parser.parse_args()
+    if options.what == "parts":
+        parts()
+    elif options.what == "floor":
+        floor(options.video)
+    else:
+        command(options.video, options.frames)
