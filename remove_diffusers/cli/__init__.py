@@ -12,6 +12,9 @@ from remove_diffusers.errors import InputError
 COMMANDS = [
     "generate",
     "motion",
+    "prepare",
+    "train",
+    "evaluate",
     "conditions",
 ]
 

@@ -1,0 +1,221 @@
+"""`prepare`: captioned videos in, cached latents and text embeddings out."""
+
+from dataclasses import dataclass, field
+from datetime import timedelta
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+from accelerate import PartialState
+from accelerate.utils import gather_object
+from safetensors.torch import save_file
+from torch import Tensor
+
+from remove_diffusers import __version__, progress
+from remove_diffusers.backbones import Backbone, WanBackbone, load_backbone
+from remove_diffusers.body import AnnyBody, Body
+from remove_diffusers.camera import Size
+from remove_diffusers.conditions import ConditionBuilder, DepthEncoding
+from remove_diffusers.control import MeshDepthControlModel
+from remove_diffusers.errors import InputError
+from remove_diffusers.files import PathLike, atomic_path
+from remove_diffusers.hub import repos
+from remove_diffusers.scene import DepthModel
+from remove_diffusers.tracking import LandmarkModels
+from remove_diffusers.training.buckets import bucket_size, cuts
+from remove_diffusers.training.components import load_component, load_text_models, on_cpu
+from remove_diffusers.training.dataset import (
+    INDEX_NAME,
+    Clip,
+    Skipped,
+    TrainingSet,
+    fingerprint,
+    model_fingerprint,
+)
+from remove_diffusers.training.folders import claim_folder
+from remove_diffusers.training.sources import Source, find_sources
+from remove_diffusers.video import Video, read_video
+from remove_diffusers.video.limits import check_fps
+
+LEAST_PRESENCE = 0.5  # of a clip's frames must show the person
+
+
+def prepare(
+    videos: PathLike,
+    out: PathLike,
+    model: PathLike,
+    *,
+    size: Size | None = None,
+    frames: int | None = None,
+    fps: float | None = None,
+    depth_model: str | None = None,
+    landmark_models: str | None = None,
+) -> TrainingSet:
+    """Turn a folder of videos into training data for `model`, keeping what earlier runs made.
+
+    Size, length and rate default to the base's own. Under `accelerate launch`, the processes
+    share the videos.
+    """
+    out, model = Path(out), str(model)
+    backbone = load_backbone(model)
+    size = backbone.fit_size(size or backbone.native_size(16 / 9))
+    frames = backbone.fit_frames(backbone.num_frames if frames is None else frames)
+    check_fps(fps := backbone.fps if fps is None else fps)
+    sources, skipped = find_sources(Path(videos))
+    claim_folder(out, "latents")
+
+    # A process may wait for hours on one that drew longer videos.
+    state = PartialState(on_cpu(), timeout=timedelta(days=7))
+    share = sources[state.process_index :: state.num_processes]
+    prompts = _cache_prompts(backbone, model, ["", *(each.caption for each in share)], out, state)
+    encoder = _ClipEncoder(
+        backbone,
+        load_component(model, "vae", torch.float32).to(state.device),
+        _control_config(model),
+        out,
+        size,
+        frames,
+        fps,
+        DepthModel(depth_model, device=state.device),
+        LandmarkModels(landmark_models),
+    )
+    encoder.check_models(share)
+    results: list[Clip | Skipped] = []
+    for source in progress.track(share, "Preparing videos", len(share)):
+        results += encoder.clips(source, prompts[source.caption])
+
+    results = sorted(skipped + gather_object(results), key=lambda each: each.video)
+    data = TrainingSet(
+        vae=encoder.vae_fingerprint,
+        fps=fps,
+        depth_encoding=encoder.encoding,
+        fun_control=encoder.fun_control,
+        empty_prompt=prompts[""],
+        skipped=[each for each in results if isinstance(each, Skipped)],
+        clips=[each for each in results if isinstance(each, Clip)],
+    )
+    if state.is_main_process:
+        data.save(out)
+    state.wait_for_everyone()
+    if not data.clips:
+        first = data.skipped[0]
+        raise InputError(
+            f"no video could be used; {out / INDEX_NAME} gives each reason. "
+            f"{first.video}: {first.reason}"
+        )
+    return data
+
+
+def _control_config(model: str) -> dict[str, Any]:
+    """That of the control weights in a ReMoVe repo, whose conventions the data must follow."""
+    if not any(repos.read_index(model).get("control_model", ())):
+        return {}
+    return MeshDepthControlModel.load_config(model, subfolder="control_model")
+
+
+def _cache_prompts(
+    backbone: Backbone, model: str, captions: list[str], out: Path, state: PartialState
+) -> dict[str, str]:
+    """Each caption's file. This comes first, so the text encoder is gone before the VAE runs."""
+    tokenizer, text_encoder = load_text_models(model, state.device)
+    encoder = model_fingerprint(text_encoder)
+    files = {text: f"prompts/{fingerprint(encoder, text)}.safetensors" for text in captions}
+    for text, name in progress.track(files.items(), "Encoding captions", len(files)):
+        if not (out / name).exists():
+            _save({"prompt": backbone.encode_prompt(tokenizer, text_encoder, [text])}, out / name)
+    return files
+
+
+def _save(batch_of_one: dict[str, Tensor], path: Path) -> None:
+    tensors = {key: value[0].to("cpu", torch.bfloat16) for key, value in batch_of_one.items()}
+    if not all(value.isfinite().all() for value in tensors.values()):
+        raise InputError("the model encodes it to values that are not finite")
+    with atomic_path(path) as partial:
+        save_file({key: value.contiguous() for key, value in tensors.items()}, partial)
+
+
+@dataclass
+class _ClipEncoder:
+    backbone: Backbone
+    vae: Any
+    control: dict[str, Any]
+    out: Path
+    size: Size
+    frames: int
+    fps: float
+    depth_model: DepthModel
+    landmark_models: LandmarkModels
+    body: Body = field(default_factory=AnnyBody)
+
+    @cached_property
+    def vae_fingerprint(self) -> str:
+        return model_fingerprint(self.vae)
+
+    @property
+    def encoding(self) -> DepthEncoding:
+        return DepthEncoding(**self.control.get("depth_encoding") or {})
+
+    @property
+    def fun_control(self) -> bool:
+        return self.control.get("fun_control", False)
+
+    def check_models(self, sources: list[Source]) -> None:
+        """A model that cannot be had must stop the run, not count against each clip."""
+        self.landmark_models.path("face_landmark")
+        if not all(source.depth for source in sources):
+            self.depth_model.check()
+
+    def clips(self, source: Source, prompt: str) -> list[Clip | Skipped]:
+        try:
+            video = read_video(source.video)
+            spans = cuts(len(video.resampled(fps=self.fps)), self.frames)
+            digests = source.digests()
+        except (InputError, OSError) as error:
+            return [Skipped(source.name, str(error))]
+        size = bucket_size(self.backbone, self.size, video.size)
+        models = (self.vae_fingerprint, self.depth_model.name, self.landmark_models.source)
+        made_from = (digests, models, size, self.fps, self.encoding, self.fun_control, __version__)
+
+        results: list[Clip | Skipped] = []
+        for span in spans:
+            name = f"latents/{fingerprint(made_from, span)}.safetensors"
+            try:
+                if not (self.out / name).exists():
+                    _save(self._encode(source, video, span, size), self.out / name)
+            except InputError as error:
+                part = f"from {span.start / self.fps:.1f} s: " if len(spans) > 1 else ""
+                results.append(Skipped(source.name, f"{part}{error}"))
+            else:
+                length = span.stop - span.start
+                results.append(
+                    Clip(source.name, span.start, length, size, source.caption, name, prompt)
+                )
+        return results
+
+    def _encode(self, source: Source, video: Video, span: slice, size: Size) -> dict[str, Tensor]:
+        builder = ConditionBuilder(
+            motion=source.motion_for(video, self.fps, span),
+            body=self.body,
+            depth_model=self.depth_model,
+            landmark_models=self.landmark_models,
+            device=self.vae.device,
+        )
+        clip = video.resampled(fps=self.fps)[span]
+        recovered = builder.recover(clip, training=True, **source.scene_for(video, self.fps, span))
+        conditions = recovered.conditions(size=size)
+        shown = int(conditions.mask.flatten(1).any(1).sum())
+        if shown < LEAST_PRESENCE * len(clip):
+            raise InputError(f"the person is in only {shown} of its {len(clip)} frames")
+
+        pixels = clip.resampled(size).tensor()[None]
+        backbone, vae = self.backbone, self.vae
+        latents = {
+            "video": backbone.encode_video(vae, pixels),
+            "image": backbone.encode_image(vae, pixels[:, 0]),
+            "mesh": backbone.encode_video(vae, conditions.mesh[None]),
+            "depth": backbone.encode_video(vae, conditions.depth_video(self.encoding)[None]),
+        }
+        if self.fun_control and isinstance(backbone, WanBackbone):
+            latents["start"] = backbone.encode_start(vae, pixels[:, 0], len(clip))
+        return latents
