@@ -34,7 +34,7 @@ _PER_VIDEO_REASONS = {
     "temporal_flickering": "there is only one frame",
     "ssim": "the frames are too small",
     "lpips": "the frames are too small",
-    "mesh_iou": "it needs the mesh.mp4 that generate writes beside guided.mp4",
+    "mesh_iou": "no mesh video lies beside the videos",
 }
 
 
@@ -180,7 +180,7 @@ class _Run:
             self.results[set_name].videos[name] = {
                 k: replace(s, curve=[]) for k, s in scores.items()
             }
-            self.results[set_name].files[name] = str(clip.path)
+            self.results[set_name].files[name] = str(clip.path.resolve())
 
     def finish(self, not_asked: dict[str, str], benches: list[VBench]) -> Evaluation:
         for name, result in self.results.items():

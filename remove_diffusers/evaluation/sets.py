@@ -10,6 +10,8 @@ from remove_diffusers.errors import InputError
 from remove_diffusers.video import VIDEO_SUFFIXES, Video, read_video
 from remove_diffusers.video.images import IMAGE_SUFFIXES
 
+MESH_SUFFIX = ".mesh.mp4"
+
 
 @dataclass(frozen=True)
 class Clip:
@@ -53,18 +55,29 @@ def find_sets(sources: Sequence[Path]) -> dict[str, Clips]:
 
 
 def find_clips(source: Path) -> Clips:
-    """A folder's video files and folders of frames; or the one video that `source` itself is."""
+    """A folder's video files and folders of frames; or the one video that `source` itself is.
+
+    Beside NAME.mp4 may lie its mesh video, NAME.mesh.mp4, and its prompt, NAME.txt.
+    """
     source = _existing(source)
     inside = [path for path in _entries(source) if _is_video(path)] if source.is_dir() else []
     if not inside and not _is_video(source):
         raise InputError(f"{source} holds no videos.")
-    return _by_name((_name(path), Clip(path)) for path in inside or [source])
+    return _by_name((_name(path), _with_companions(path)) for path in inside or [source])
+
+
+def _with_companions(path: Path) -> Clip:
+    mesh, prompt = (path.with_name(_name(path) + suffix) for suffix in (MESH_SUFFIX, ".txt"))
+    text = prompt.read_text(encoding="utf-8-sig", errors="replace") if prompt.is_file() else None
+    return Clip(path, mesh if mesh.is_file() else None, text)
 
 
 def pair(sets: dict[str, Clips], reference: Clips) -> Clips:
     """The reference under the sets' names, once every video is known to match its own."""
     names = {name for clips in sets.values() for name in clips}
-    from_generate = any(clip.mesh for clips in sets.values() for clip in clips.values())
+    from_generate = any(
+        _is_run(clip.path.parent) for clips in sets.values() for clip in clips.values()
+    )
     if from_generate and len(names) == len(reference) == 1:  # Its video has no name of its own.
         reference = dict(zip(names, reference.values(), strict=True))
     for set_name, clips in sets.items():
@@ -99,7 +112,7 @@ def _name(path: Path) -> str:
 
 def _is_video(path: Path) -> bool:
     if not path.is_dir():
-        return path.suffix.lower() in VIDEO_SUFFIXES
+        return path.suffix.lower() in VIDEO_SUFFIXES and not path.name.endswith(MESH_SUFFIX)
     return sum(entry.suffix.lower() in IMAGE_SUFFIXES for entry in _entries(path)) > 1
 
 
@@ -115,7 +128,7 @@ def _run_sets(runs: list[Path]) -> dict[str, Clips]:
         guided.append((run.name, Clip(run / "guided.mp4", run / "mesh.mp4", prompt)))
         if given and Path(given).exists():
             coarse.append((run.name, Clip(Path(given), prompt=prompt, fit_to=run / "guided.mp4")))
-        elif not given and (run / "coarse.mp4").is_file():
+        elif not given and "motion" not in job and (run / "coarse.mp4").is_file():
             coarse.append((run.name, Clip(run / "coarse.mp4", prompt=prompt)))
     sets = {"coarse": _by_name(coarse), "guided": _by_name(guided)}
     return {name: clips for name, clips in sets.items() if clips}

@@ -76,7 +76,9 @@ def align(axes: dict[str, Tensor], points: dict[str, Tensor], folded: bool) -> d
         if joint not in axes:
             ours.append(ours[parent])
             continue
-        turn = roma.special_procrustes((axes[joint].mT @ ours[parent]).mean(0))
+        turn = (axes[joint].mT @ ours[parent]).mean(0)
+        if folded:
+            turn = roma.special_procrustes(turn)
         if (end := ends.get(joint)) in points:
             our_bone, bone = template[JOINT[end]], seen_from(joint, points[end] - points[joint])
             turn = swing(turn @ our_bone, bone) @ turn

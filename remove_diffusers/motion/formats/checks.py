@@ -11,7 +11,7 @@ from remove_diffusers.camera import Camera
 from remove_diffusers.errors import InputError
 
 MAX_BYTES = 1_000_000_000  # on disk, and unpacked
-MAX_FRAMES = 216_000
+MAX_FRAMES = 108_000
 MAX_JOINT_FRAMES = 100 * MAX_FRAMES
 MAX_MAGNITUDE = 1e7  # larger values are damage, and overflow when squared
 

@@ -7,7 +7,13 @@ import torch
 from torch import Tensor
 
 from remove_diffusers.body import SHAPE_NAMES
-from remove_diffusers.body.skeleton import BODY_JOINTS, JOINT, JOINT_NAMES, rest_joints
+from remove_diffusers.body.skeleton import (
+    BODY_JOINTS,
+    JOINT,
+    JOINT_NAMES,
+    forward_kinematics,
+    rest_joints,
+)
 from remove_diffusers.motion.motion import Motion
 
 Y_UP, Z_UP = torch.eye(3)[1:]
@@ -50,17 +56,24 @@ def swing(start: Tensor, end: Tensor) -> Tensor:
     return roma.rotvec_to_rotmat(angle * torch.nn.functional.normalize(axis, dim=-1))
 
 
+def _posed_body(motion: Motion) -> tuple[Tensor, Tensor]:
+    """As `Motion.posed`, without the fingers, which are most of the work."""
+    rotations = roma.rotvec_to_rotmat(motion.rotations[:, :BODY_JOINTS])
+    return forward_kinematics(rotations, motion.root, motion.offsets)
+
+
 def stand(motion: Motion, usual_up: Tensor) -> Motion:
     """Turn the world until up is +Y and raise it until the floor is 0. The camera goes along."""
-    turn = swing(_up_axis(motion, usual_up), Y_UP)
-    heights = motion.joints[:, :BODY_JOINTS] @ turn[1]
+    orientations, joints = _posed_body(motion)
+    turn = swing(_up_axis(joints, usual_up), Y_UP)
+    heights = joints @ turn[1]
     clearance = torch.full((BODY_JOINTS,), FLESH)
     clearance[FEET] = rest_joints(motion.offsets)[FEET, 1]
     floor = (heights - clearance).amin(1).quantile(0.1)
     move = roma.Rigid(turn, -floor * Y_UP)
 
     rotations = motion.rotations.clone()
-    rotations[:, 0] = roma.rotmat_to_rotvec(turn @ motion.posed[0][:, 0])
+    rotations[:, 0] = roma.rotmat_to_rotvec(turn @ orientations[:, 0])
     camera = motion.camera
     if camera is not None:
         poses = camera.world_to_camera @ move.inverse().to_homogeneous()
@@ -68,9 +81,8 @@ def stand(motion: Motion, usual_up: Tensor) -> Motion:
     return replace(motion, rotations=rotations, root=move[None].apply(motion.root), camera=camera)
 
 
-def _up_axis(motion: Motion, usual_up: Tensor) -> Tensor:
+def _up_axis(joints: Tensor, usual_up: Tensor) -> Tensor:
     """The axis along which the person mostly stands, unless they are lying on the usual floor."""
-    joints = motion.joints[:, :BODY_JOINTS]
     rising = joints[:, JOINT["neck"]] - joints[:, ANKLES].mean(1)
     rising = torch.nn.functional.normalize(rising, dim=-1).mean(0)
     axis = nearest_axis(rising)
@@ -86,10 +98,11 @@ def level_feet(motion: Motion) -> Motion:
     Rigs put the ankle and the toes at different heights, and no file says where the sole is.
     """
     rotations = motion.rotations.clone()
+    orientations, joints = _posed_body(motion)
     for ankle in ANKLES:
-        height = motion.joints[:, ankle, 1]
+        height = joints[:, ankle, 1]
         planted = height < height.quantile(0.1) + 0.02
-        up_in_foot = motion.posed[0][planted, ankle, 1].median(0).values
+        up_in_foot = orientations[planted, ankle, 1].median(0).values
         if up_in_foot[1] > 0.85:  # Past 30 degrees, the person is not standing on this foot.
             level = roma.rotvec_to_rotmat(rotations[:, ankle]) @ swing(Y_UP, up_in_foot)
             rotations[:, ankle] = roma.rotmat_to_rotvec(level)
