@@ -26,7 +26,9 @@ class Room:
     texture: Decal
 
     @classmethod
-    def around(cls, motion: Motion, camera: Camera, rng: np.random.Generator) -> "Room":
+    def around(
+        cls, motion: Motion, camera: Camera, rng: np.random.Generator, plain: bool = False
+    ) -> "Room":
         """Walls stand about 5 m from the person, and further only where the camera needs it."""
         eyes = camera.world_to_camera.inverse()[:, :3, 3].numpy()
         path, clearance = motion.root.numpy(), rng.uniform(5, 6, (2, 3))
@@ -50,7 +52,7 @@ class Room:
         uvs[: len(_WALLS) + 2] = uvs[: len(_WALLS) + 2, ::-1]
         faces = 4 * np.arange(len(tiles))[:, None, None] + _TRIANGLES
         vertices = torch.from_numpy(np.concatenate(rectangles)).float()
-        atlas = torch.from_numpy(_atlas(side, rng))
+        atlas = torch.from_numpy((_plain_atlas if plain else _atlas)(side, rng))
         texture = Decal(
             atlas, torch.ones(len(vertices)), torch.from_numpy(uvs[:, _TRIANGLES]).flatten(0, 1)
         )
@@ -113,6 +115,17 @@ def _atlas(side: int, rng: np.random.Generator) -> np.ndarray:
     atlas = np.concatenate(tiles)
     mottle = rng.integers(0, 14, (48 * len(tiles), 48), np.uint8).repeat(3, 1).reshape(-1, 48, 3)
     return cv2.blur(cv2.subtract(atlas, cv2.resize(mottle, atlas.shape[1::-1])), (2, 2))
+
+
+def _plain_atlas(side: int, rng: np.random.Generator) -> np.ndarray:
+    """Bare, pale surfaces in hues that no skin has."""
+    floor, paint, *woods = (
+        np.array(random_color(rng, (0.05, 0.25), (0.78, 0.95), hue=(0.22, 0.75))) for _ in range(5)
+    )
+    flat = [np.full(3, 225), *(paint * light for light in (0.95, 0.9, 1, 0.92)), *woods]
+    planks = _patchwork(side, (rng.integers(8, 14), rng.integers(8, 24)), 0.8 * floor, rng)
+    tiles = [0.3 * planks + 0.7 * floor, *(np.broadcast_to(color, planks.shape) for color in flat)]
+    return np.concatenate(tiles).astype(np.uint8)
 
 
 def _patchwork(side: int, cells: tuple, color: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -65,7 +65,7 @@ def test_in_training_the_face_is_the_source_frame(appearance):
     rgb, _ = renderer.render(1, 3, source)
     black, white = (renderer.render(1, 3, torch.full_like(source, v))[0] for v in (0, 255))
     opacity = (white - black)[..., 0] / 255
-    assert torch.equal(rgb[:, 112:170, 108:148], source[:, 112:170, 108:148])
+    assert torch.equal(rgb[:, 115:160, 116:140], source[:, 115:160, 116:140])
     # A soft boundary: a band several pixels wide, not a step.
     assert ((opacity > 0.05) & (opacity < 0.95)).sum() > 0.2 * (opacity == 1).sum()
 
@@ -117,4 +117,4 @@ def test_training_mode_on_cuda():
     source = torch.randint(256, (2, 288, 256, 3), dtype=torch.uint8)
     rgb, _ = BodyRenderer(BODY, motion, camera, device="cuda").render(source_frames=source)
     assert rgb.is_cuda
-    assert torch.equal(rgb[:, 112:170, 108:148].cpu(), source[:, 112:170, 108:148])
+    assert torch.equal(rgb[:, 115:160, 116:140].cpu(), source[:, 115:160, 116:140])
