@@ -71,6 +71,12 @@ class Backbone(ABC):
             )
         return size[0] // step * step, size[1] // step * step
 
+    def draft_size(self, size: Size, scale: float) -> Size:
+        """The size that the model takes and that is nearest to a fraction of `size`."""
+        step = self.size_multiple
+        width, height = (max(1, round(side * scale / step)) * step for side in size)
+        return width, height
+
     def fit_frames(self, count: int) -> int:
         """The largest length within `count` that the model takes."""
         step = self.frame_multiple

@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import Any, Self
 
 import torch
-from diffusers.loaders.lora_base import LORA_ADAPTER_METADATA_KEY, LORA_WEIGHT_NAME_SAFE
+from diffusers.loaders.lora_base import LORA_ADAPTER_METADATA_KEY
+from diffusers.utils import SAFETENSORS_WEIGHTS_NAME
 from diffusers.utils.torch_utils import get_module_execution_device
 from peft import LoraConfig, get_peft_model_state_dict
 from peft.tuners.tuners_utils import BaseTunerLayer, check_target_module_exists
@@ -60,8 +61,9 @@ class ControlLora:
         )
 
     @classmethod
-    def from_pretrained(cls, folder: PathLike) -> Self:
-        path = Path(folder, LORA_WEIGHT_NAME_SAFE)
+    def from_pretrained(cls, folder: PathLike, name: str = SAFETENSORS_WEIGHTS_NAME) -> Self:
+        """The default name is for a pipeline's component: diffusers downloads no other."""
+        path = Path(folder, name)
         try:
             with safe_open(path, "pt") as file:
                 weights = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
@@ -70,9 +72,9 @@ class ControlLora:
             raise InputError(f"{path} is damaged ({error}); download it again") from error
         return cls(weights, {k: stored[_PREFIX + k] for k in _SETTINGS if _PREFIX + k in stored})
 
-    def save_pretrained(self, folder: PathLike) -> None:
+    def save_pretrained(self, folder: PathLike, name: str = SAFETENSORS_WEIGHTS_NAME) -> None:
         settings = json.dumps({_PREFIX + key: value for key, value in self.settings.items()})
-        with atomic_path(Path(folder, LORA_WEIGHT_NAME_SAFE)) as partial:
+        with atomic_path(Path(folder, name)) as partial:
             save_file(self.weights, partial, {"format": "pt", LORA_ADAPTER_METADATA_KEY: settings})
 
     def layers(self, transformer: nn.Module) -> dict[str, nn.Module]:

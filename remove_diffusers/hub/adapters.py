@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from diffusers import FlowMatchEulerDiscreteScheduler, WanTransformer3DModel
 from diffusers.loaders.lora_base import LORA_WEIGHT_NAME_SAFE
+from diffusers.utils import SAFETENSORS_WEIGHTS_NAME
 
 from remove_diffusers.backbones import BACKBONES, Backbone
 from remove_diffusers.control import ControlLora, MeshDepthControlModel
@@ -13,7 +14,7 @@ from remove_diffusers.files import PathLike
 from remove_diffusers.hub.cards import model_card
 from remove_diffusers.hub.repos import local_folder, staged
 
-_FILES = ["config.json", "diffusion_pytorch_model.safetensors", LORA_WEIGHT_NAME_SAFE]
+_FILES = ["config.json", SAFETENSORS_WEIGHTS_NAME, LORA_WEIGHT_NAME_SAFE]
 
 
 @dataclass(eq=False)
@@ -40,8 +41,9 @@ class ControlAdapter:
         `dtype` is for a transformer. `hub_options` are `revision`, `token`, `cache_dir` and so on.
         """
         root = local_folder(source, allow_patterns=[*_FILES, "control_*/*"], **hub_options)
-        packed = (root / "control_model").is_dir()
-        model, lora = (root / "control_model", root / "control_lora") if packed else (root, root)
+        model, lora = root, root / LORA_WEIGHT_NAME_SAFE
+        if (root / "control_model").is_dir():
+            model, lora = root / "control_model", root / "control_lora" / SAFETENSORS_WEIGHTS_NAME
         found = (model / "config.json").is_file()
         config = MeshDepthControlModel.load_config(model) if found else {}
         if config.get("_class_name") != MeshDepthControlModel.__name__:
@@ -51,7 +53,7 @@ class ControlAdapter:
             )
         adapter = cls(
             MeshDepthControlModel.from_pretrained(model),
-            ControlLora.from_pretrained(lora) if (lora / LORA_WEIGHT_NAME_SAFE).exists() else None,
+            ControlLora.from_pretrained(lora.parent, lora.name) if lora.exists() else None,
         )
         if (folder := root / "control_transformer").is_dir():
             adapter.transformer = WanTransformer3DModel.from_pretrained(
@@ -68,7 +70,7 @@ class ControlAdapter:
         with staged(folder, last="config.json", owned=[LORA_WEIGHT_NAME_SAFE]) as scratch:
             self.model.save_pretrained(scratch)
             if self.lora:
-                self.lora.save_pretrained(scratch)
+                self.lora.save_pretrained(scratch, LORA_WEIGHT_NAME_SAFE)
             model_card(self.model.config, "adapter", training=training).save(scratch / "README.md")
 
     def check(self, backbone: Backbone, transformer: Any) -> None:
@@ -90,4 +92,5 @@ class ControlAdapter:
         if config.lora_config and self.lora is None:
             raise InputError(f"this adapter lacks the {LORA_WEIGHT_NAME_SAFE} it was trained with")
         if self.lora:
-            self.lora.layers(self.transformer or transformer)
+            guided = self.transformer or transformer
+            self.lora.layers(getattr(guided, "_orig_mod", guided))

@@ -42,6 +42,8 @@ class Arguments:
     camera: Any = None  # a named path such as "orbit_left", a camera file or a `Camera`
     portrait: Any = None  # the face that the mesh wears
     subject: int | None = None  # whom to follow: 0 is the largest person, 1 the next
+    refine: bool = True  # whether to repair the recovered motion
+    body: Any = None  # the mesh to pose, from `body.load_body`; Anny by default
 
     # Entering later than step 1.
     coarse_video: Any = None

@@ -11,8 +11,8 @@ import torch
 from safetensors.torch import save_file
 
 from remove_diffusers.backbones import Backbone
-from remove_diffusers.conditions.preview import write_preview
-from remove_diffusers.conditions.writing import OUTPUT_NAMES, REPORT_VERSION
+from remove_diffusers.conditions import OUTPUT_NAMES, write_preview
+from remove_diffusers.conditions.writing import REPORT_VERSION
 from remove_diffusers.errors import InputError
 from remove_diffusers.files import atomic_path, refuse_overwrite
 from remove_diffusers.pipeline.arguments import Arguments

@@ -93,7 +93,7 @@ class Passes:
                 prepare(step + 1)
             return tensors
 
-        # Both passes draw the same noise, so going on from a saved coarse video changes nothing.
+        # Both passes draw the same noise, so a seed means the same with or without the first.
         for generator, state in self.seeds:
             generator.set_state(state)
         progress.report(title, 0, steps)

@@ -70,8 +70,6 @@ def settle(arguments: Arguments, backbone: Backbone, control: Mapping[str, Any])
     steps = arguments.num_inference_steps or backbone.num_inference_steps
     if not any(arguments.strength(slot, step, steps) for slot in slots for step in range(steps)):
         announce("Every guide has no strength or no steps, so this video will not be guided.")
-    step = backbone.size_multiple
-    width, height = (max(1, round(side * arguments.draft_scale / step)) * step for side in size)
     guidance = arguments.guidance_scale
     return Plan(
         arguments,
@@ -83,7 +81,7 @@ def settle(arguments: Arguments, backbone: Backbone, control: Mapping[str, Any])
         fps,
         steps,
         backbone.guidance_scale if guidance is None else guidance,
-        (width, height),
+        backbone.draft_size(size, arguments.draft_scale),
         arguments.draft_steps or steps,
     )
 
@@ -112,7 +110,7 @@ def _choose_slots(
             raise InputError(f"{name} would have no effect, because the {slot} slot is not in use")
 
     to_draw = tuple(slot for slot in SLOTS if slot in wanted and slot not in shot.guides)
-    unused = [] if to_draw else ["coarse_video", "motion", "camera", "subject"]
+    unused = [] if to_draw else ["coarse_video", "motion", "camera", "subject", "body"]
     for name in unused + ["portrait"] * ("mesh" not in to_draw):
         if getattr(arguments, name) is not None:
             raise InputError(f"{name} would have no effect beside ready-made guide videos")

@@ -10,8 +10,9 @@ from PIL import Image
 from remove_diffusers.camera import parse_camera
 from remove_diffusers.control import SLOTS
 from remove_diffusers.errors import InputError
-from remove_diffusers.motion import Motion
+from remove_diffusers.motion import Motion, load_motion
 from remove_diffusers.pipeline.arguments import Arguments
+from remove_diffusers.rendering import Appearance
 from remove_diffusers.video import Video, read_image, read_video
 
 
@@ -24,7 +25,7 @@ class Shot:
     guides: dict[str, Video]  # ready-made, by slot
     motion: Motion | None
     camera: Any
-    portrait: Image.Image | None
+    portrait: Image.Image | Appearance | None
 
 
 def read_shots(arguments: Arguments, fps: float) -> list[Shot]:
@@ -57,7 +58,7 @@ def read_shots(arguments: Arguments, fps: float) -> list[Shot]:
     coarse = column("coarse_video", video, rank=2)
     guides = {slot: column(f"{slot}_video", guide, rank=2) for slot in SLOTS}
     motions, cameras = column("motion", _read_motion), column("camera", parse_camera)
-    portraits = column("portrait", read_image, rank=1)
+    portraits = column("portrait", _read_portrait, rank=1)
     for items in (images, coarse, motions, *guides.values()):
         if len({item is None for item in items}) > 1:
             raise InputError("the videos of a batch must all be given the same kinds of input")
@@ -98,7 +99,9 @@ def _is_metres(source: Any) -> bool:
     return frame.squeeze().ndim == 2 or bool(frame.max() > 1.01)
 
 
-def _read_motion(source: Any) -> Motion:
-    from remove_diffusers.motion import load_motion
+def _read_portrait(source: Any) -> Image.Image | Appearance:
+    return source if isinstance(source, Appearance) else read_image(source)
 
-    return source if isinstance(source, Motion) else load_motion(source)[0]
+
+def _read_motion(source: Any) -> Motion:
+    return source if isinstance(source, Motion) else load_motion(source, refine=False)[0]

@@ -15,7 +15,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from remove_diffusers.backbones import Backbone, as_pixels, backbone_of
 from remove_diffusers.camera import Size
-from remove_diffusers.conditions import Conditions
+from remove_diffusers.conditions import ConditionBuilder, Conditions, RecoveredClip
 from remove_diffusers.control import ControlLora, MeshDepthControlModel
 from remove_diffusers.errors import InputError
 from remove_diffusers.pipeline import guards
@@ -24,7 +24,9 @@ from remove_diffusers.pipeline.arguments import Arguments
 from remove_diffusers.pipeline.devices import DeviceMixin
 from remove_diffusers.pipeline.passes import Passes, stretched
 from remove_diffusers.pipeline.plan import Plan, settle
+from remove_diffusers.pipeline.shots import Shot
 from remove_diffusers.pipeline.storage import StorageMixin
+from remove_diffusers.scene import DepthModel
 from remove_diffusers.tracking import LandmarkModels
 from remove_diffusers.video import Video, read_video
 
@@ -36,9 +38,12 @@ class ReMoVeOutput(BaseOutput):
     frames: Any = None  # the guided videos, as `output_type` asks
     coarse_frames: Any = None
     conditions: list[Conditions] | None = None
-    clips: list[Any] | None = None  # `RecoveredClip`s, which can be drawn from other cameras
+    clips: list[RecoveredClip] | None = None  # can be drawn from other cameras
     latents: Tensor | None = None  # of the latest pass, for `ReMoVePipeline.decode`
     fps: float | None = None
+
+
+Stages = Iterator[tuple[str, ReMoVeOutput]]
 
 
 class ReMoVePipeline(StorageMixin, AdapterMixin, DeviceMixin, DiffusionPipeline):
@@ -92,6 +97,7 @@ class ReMoVePipeline(StorageMixin, AdapterMixin, DeviceMixin, DiffusionPipeline)
         self.video_processor = VideoProcessor(vae_scale_factor=self.backbone.spatial_stride)
         self.current_pass: str | None = None  # "coarse" or "guided", for step callbacks
         self._running: Any = None
+        self._depth = DepthModel()
         self._guidance_scale = self.backbone.guidance_scale
         self._interrupt = False
 
@@ -102,9 +108,7 @@ class ReMoVePipeline(StorageMixin, AdapterMixin, DeviceMixin, DiffusionPipeline)
         ((_, output),) = deque(self.stream(image, prompt, **arguments), maxlen=1)
         return output if return_dict else (output.frames, output.coarse_frames, output.conditions)
 
-    def stream(
-        self, image: Any = None, prompt: Any = None, **arguments: Any
-    ) -> Iterator[tuple[str, ReMoVeOutput]]:
+    def stream(self, image: Any = None, prompt: Any = None, **arguments: Any) -> Stages:
         """Check the arguments now, then yield each stage's name with all that is made so far.
 
         The stages are coarse_latents, coarse, motion, conditions, guided_latents and guided, less
@@ -115,13 +119,12 @@ class ReMoVePipeline(StorageMixin, AdapterMixin, DeviceMixin, DiffusionPipeline)
         self.control_adapter.check(self.backbone, self.transformer)
         given = Arguments.of(image=image, prompt=prompt, **arguments)
         plan = settle(given, self.backbone, self.control_model.config)
-        if plan.slots_to_draw:
-            self._check_perception(plan)
+        builders = self._condition_builders(plan)
         with torch.no_grad():
-            return self._run(plan, Passes(self, plan))
+            return self._run(plan, Passes(self, plan), builders)
 
     @torch.no_grad()
-    def _run(self, plan: Plan, passes: Passes) -> Iterator[tuple[str, ReMoVeOutput]]:
+    def _run(self, plan: Plan, passes: Passes, builders: dict[Shot, ConditionBuilder]) -> Stages:
         self._interrupt = False
         out, output_type = ReMoVeOutput(fps=plan.fps), plan.arguments.output_type
         coarse = [shot.coarse_video for shot in plan.shots]
@@ -142,43 +145,43 @@ class ReMoVePipeline(StorageMixin, AdapterMixin, DeviceMixin, DiffusionPipeline)
             out = replace(out, coarse_frames=self._formatted(pixels, output_type))
             del pixels
 
-        # 2. Its motion, recovered and repaired.
+        # 2. Its motion, recovered and repaired. Videos with the same inputs share the work.
         if plan.slots_to_draw and not self.interrupt:
-            clips = self._recover(plan, coarse)
-            yield "motion", (out := replace(out, clips=clips))
+            sources = [(builders[s], v or s.image) for s, v in zip(plan.shots, coarse, strict=True)]
+            clips = {(builder, v): builder.recover(v) for builder, v in dict.fromkeys(sources)}
+            yield "motion", (out := replace(out, clips=[clips[key] for key in sources]))
 
             # 3 and 4. The mesh video and the depth video, from the target camera.
-            cameras = {clip: shot.camera for clip, shot in zip(clips, plan.shots, strict=True)}
-            drawn = {clip: clip.conditions(camera, plan.size) for clip, camera in cameras.items()}
-            yield "conditions", (out := replace(out, conditions=[drawn[clip] for clip in clips]))
-            videos = {clip: self._guide_videos(conditions) for clip, conditions in drawn.items()}
-            guides = [videos[clip] | given for clip, given in zip(clips, guides, strict=True)]
+            drawn = {key: clip.conditions(key[0].camera, plan.size) for key, clip in clips.items()}
+            yield "conditions", (out := replace(out, conditions=[drawn[key] for key in sources]))
+            videos = {key: self._guide_videos(conditions) for key, conditions in drawn.items()}
+            guides = [videos[key] | given for key, given in zip(sources, guides, strict=True)]
 
         # 5. The guided video. An interrupted call has none, rather than one that is not guided.
         if not self.interrupt:
             yield "guided_latents", (out := replace(out, latents=passes.guided(guides)))
             yield "guided", replace(out, frames=self.decode(out["latents"], output_type))
 
-    def _check_perception(self, plan: Plan) -> None:
-        """Fetch and try what steps 2 to 4 need, so that they cannot fail for it after step 1."""
-
-    def _recover(self, plan: Plan, coarse: list[Video | None]) -> list[Any]:
-        from remove_diffusers.conditions import recover_clip
-
-        pairs = list(zip(plan.shots, coarse, strict=True))
-        recovered = {
-            (shot, video): recover_clip(
-                video or shot.image,
+    def _condition_builders(self, plan: Plan) -> dict[Shot, ConditionBuilder]:
+        """Steps 2 to 4 for each shot, with their inputs and models checked before step 1."""
+        device, builders = get_module_execution_device(self.transformer), {}
+        wanted = DepthModel(self.depth_model, device)
+        if (wanted.name, wanted.device) != (self._depth.name, self._depth.device):
+            self._depth = wanted  # kept, since it holds its weights once they have loaded
+        for shot in dict.fromkeys(plan.shots if plan.slots_to_draw else []):
+            builders[shot] = ConditionBuilder(
+                shot.camera,
                 shot.portrait,
                 shot.motion,
                 subject=plan.arguments.subject,
-                depth_model=self.depth_model,
+                refine=plan.arguments.refine,
+                body=plan.arguments.body,
+                depth_model=self._depth,
                 landmark_models=self.landmark_models,
-                device=get_module_execution_device(self.transformer),
+                device=device,
             )
-            for shot, video in dict.fromkeys(pairs)
-        }
-        return [recovered[pair] for pair in pairs]
+            builders[shot].check_models()
+        return builders
 
     def _guide_videos(self, conditions: Conditions) -> dict[str, Video]:
         depth = conditions.depth_video(self.control_model.encoding)

@@ -1,0 +1,29 @@
+"""Write this folder's cards from the template: python model_cards/write_cards.py
+
+They show what conversion, training and `save_pretrained` put in a README.md.
+"""
+
+from pathlib import Path
+
+import torch
+
+from remove_diffusers.backbones import BACKBONES
+from remove_diffusers.control import MeshDepthControlModel
+from remove_diffusers.hub import model_card
+
+
+def cards() -> dict[str, str]:
+    """Each card's text by its file's name."""
+    with torch.device("meta"):
+        converted = MeshDepthControlModel(trained_slots=["depth"], fun_control=True)
+        texts = {"wan-fun-control-pipeline.md": str(model_card(converted.config, "pipeline"))}
+        for name, backbone in BACKBONES.items():
+            config = MeshDepthControlModel(name, backbone.repo).config
+            for kind in ("pipeline", "adapter"):
+                texts[f"{name}-{kind}.md"] = str(model_card(config, kind))
+    return texts
+
+
+if __name__ == "__main__":
+    for name, text in cards().items():
+        Path(__file__).with_name(name).write_text(text, encoding="utf-8")

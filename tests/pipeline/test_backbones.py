@@ -1,0 +1,91 @@
+import pytest
+import torch
+from diffusers import AutoencoderKLWan, WanTransformer3DModel
+from pipeline_calls import CASE, guided, plain
+from tiny_models import tiny_adapter, tiny_stock
+
+from remove_diffusers import ReMoVePipeline
+from remove_diffusers.backbones import backbone_of
+from remove_diffusers.hub import ControlAdapter
+
+CLIP = CASE["depth_video"][None]
+
+
+def loss_of(stock, latents, noise, level):
+    backbone = backbone_of(stock.vae, stock.transformer)
+    image = backbone.encode_image(stock.vae, CASE["image"][None])
+    prompt = backbone.encode_prompt(stock.tokenizer, stock.text_encoder, ["a person walks"])
+    return backbone.loss(stock.transformer, stock.scheduler, latents, image, prompt, noise, level)
+
+
+def test_training_shows_the_model_what_sampling_does(stock, base):
+    """At the highest noise level, both call the transformer with the same tensors."""
+    backbone = backbone_of(stock.vae, stock.transformer)
+    latents = backbone.encode_video(stock.vae, CLIP)
+    assert latents.shape[1:] == backbone.latent_shape((96, 64), 9)
+    noise, calls = torch.randn_like(latents), []
+    stock.transformer.register_forward_pre_hook(lambda _, __, k: calls.append(k), with_kwargs=True)
+    if base == "cogvideox":  # its pipeline samples the image's latent; make that the mode
+        stock.vae.encoder.conv_out.conv.weight.data[4:] = 0
+        stock.vae.encoder.conv_out.conv.bias.data[4:] = -30
+    plain(stock, latents=backbone.stock_layout(noise), guidance_scale=1, num_inference_steps=1)
+    loss_of(stock, latents, noise, torch.tensor([1 - 1e-6]))
+    sampling, training = calls
+    for name in training.keys() - {"return_dict"}:
+        torch.testing.assert_close(training[name], sampling[name], atol=1e-3, rtol=1e-3)
+
+
+def test_the_loss_is_zero_for_the_prediction_that_the_sampler_needs(stock, base):
+    backbone = backbone_of(stock.vae, stock.transformer)
+    latents = backbone.encode_video(stock.vae, CLIP)
+
+    def oracle(_, __, inputs, output):
+        noisy, timestep = inputs["hidden_states"], inputs["timestep"]
+        if base == "wan":
+            return ((noisy - latents) / (timestep[0, -1] / 1000),)
+        alpha = stock.scheduler.alphas_cumprod[timestep].float()
+        clean = backbone.stock_layout(latents)
+        return ((alpha.sqrt() * noisy[:, :, :4] - clean) / (1 - alpha).sqrt(),)
+
+    arguments = (stock, latents, torch.randn_like(latents), torch.tensor([0.4]))
+    assert loss_of(*arguments) > 0.1
+    stock.transformer.register_forward_hook(oracle, with_kwargs=True)
+    assert loss_of(*arguments) < 1e-8
+
+
+def test_control_gradients_survive_checkpointing(stock, base):
+    backbone = backbone_of(stock.vae, stock.transformer)
+    control, latents = tiny_adapter(base).model, backbone.encode_video(stock.vae, CLIP)
+    noise = torch.randn_like(latents)
+
+    def gradient():
+        with backbone.attach(stock.transformer, control({"mesh": latents})):
+            loss = loss_of(stock, latents, noise, torch.tensor([0.5]))
+        return torch.autograd.grad(loss.sum(), control.slots["mesh"].weight)[0]
+
+    expected = gradient()
+    stock.transformer.enable_gradient_checkpointing()
+    assert expected.abs().max() > 0
+    torch.testing.assert_close(gradient(), expected)
+
+
+@pytest.mark.parametrize("temporal", [[False, True], [True, True]])
+def test_a_wan_whose_vae_compresses_less_runs(temporal):
+    stock = tiny_stock("wan")
+    vae = AutoencoderKLWan(
+        base_dim=4,
+        z_dim=4,
+        dim_mult=[1, 1, 1],
+        num_res_blocks=1,
+        temperal_downsample=temporal,
+        latents_mean=[0.0] * 4,
+        latents_std=[1.0] * 4,
+        scale_factor_spatial=4,
+        scale_factor_temporal=2 ** sum(temporal),
+    )
+    transformer = WanTransformer3DModel.from_config(
+        stock.transformer.config, in_channels=4, out_channels=4
+    )
+    pipe = ReMoVePipeline.from_pipe(stock, vae=vae, transformer=transformer)
+    pipe.load_control_adapter(ControlAdapter(pipe.backbone.new_control_model()))
+    assert guided(pipe, width=88, height=48, output_type="np").shape == (1, 9, 48, 80, 3)

@@ -1,0 +1,140 @@
+import pytest
+import torch
+import torch.distributed as dist
+from diffusers import ContextParallelConfig
+from pipeline_calls import distance, guided, plain
+from tiny_models import BASES, tiny_adapter, tiny_stock
+from torch.distributed.device_mesh import init_device_mesh
+
+from remove_diffusers import InputError, ReMoVePipeline
+from remove_diffusers.pipeline.devices import GIB, choose_memory_plan
+
+OFFLOADS = {
+    "model": lambda pipe, device: pipe.enable_model_cpu_offload(device=device),
+    "block": lambda pipe, device: pipe.enable_group_offload(device, num_blocks_per_group=1),
+    "leaf": lambda pipe, device: pipe.enable_group_offload(device, offload_type="leaf_level"),
+}
+
+
+@pytest.mark.parametrize("offload", OFFLOADS)
+def test_offloading_changes_nothing(pipe, offload):
+    expected = guided(pipe, output_type="pt")
+    OFFLOADS[offload](pipe, torch.device("cpu"))
+    assert torch.equal(guided(pipe, output_type="pt"), expected)
+
+
+def test_tiling_stays_close_to_the_plain_run(pipe, base):
+    """Another seed differs by 0.06 on Wan and 0.15 on CogVideoX."""
+    size, tolerance = {"wan": ((384, 128), 0.01), "cogvideox": ((96, 64), 0.03)}[base]
+    call = {"width": size[0], "height": size[1], "output_type": "pt"}
+    expected = guided(pipe, **call)
+    pipe.vae.enable_tiling(*() if base == "wan" else (64, 64, 0.5, 0.5))
+    assert 0 < (guided(pipe, **call) - expected).abs().mean() < tolerance
+
+
+def test_compiled_blocks_follow_the_lora_on_and_off(pipe, stock):
+    torch.compiler.reset()
+    unguided, expected = plain(stock), guided(pipe)
+    pipe.compile_repeated_blocks(backend="eager", fullgraph=True)
+    assert distance(plain(stock), unguided) < 1e-5
+    assert distance(guided(pipe), expected) < 1e-5
+    assert distance(plain(stock), unguided) < 1e-5
+
+
+@pytest.mark.parametrize("base", ["wan"])
+@pytest.mark.parametrize(
+    "compile_whole",
+    [
+        lambda pipe: setattr(pipe, "transformer", torch.compile(pipe.transformer)),
+        lambda pipe: setattr(pipe.transformer, "forward", torch.compile(pipe.transformer.forward)),
+        lambda pipe: pipe.transformer.compile(),
+    ],
+)
+def test_a_transformer_compiled_whole_is_refused(pipe, compile_whole):
+    compile_whole(pipe)
+    with pytest.raises(InputError, match="compile_repeated_blocks"):
+        guided(pipe)
+
+
+@pytest.mark.parametrize(
+    ("card", "plan"), [(80, "resident"), (23.5, "model_offload"), (16, "group_offload")]
+)
+def test_the_memory_plan_for_the_5b_models(card, plan):
+    text_encoder, transformer, vae = 11.4e9, 10.0e9, 2.8e9
+    assert choose_memory_plan(card * GIB, [text_encoder, transformer, transformer, vae]) == plan
+
+
+def rank_of_two(rank, folder, converted):
+    torch.set_num_threads(1)
+    torch.accelerator.device_count = lambda: 1  # diffusers divides by it, even on a CPU
+    dist.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=2)
+    mesh = init_device_mesh("cpu", (1, 2), mesh_dim_names=("ring", "ulysses"))
+    for base in (*BASES, "fun_control"):
+        if base == "fun_control":
+            pipe = ReMoVePipeline.from_pretrained(converted)
+        else:
+            pipe = ReMoVePipeline.from_pipe(tiny_stock(base))
+            pipe.load_control_adapter(tiny_adapter(base))
+        alone = guided(pipe, mesh_video=None)
+        pipe.enable_parallelism(ContextParallelConfig(ulysses_degree=2, mesh=mesh))
+        tokens = []
+        pipe.transformers[-1].proj_out.register_forward_pre_hook(
+            lambda _, inputs, tokens=tokens: tokens.append(inputs[0].shape[1])
+        )
+        assert distance(guided(pipe, mesh_video=None), alone) < 1e-4
+        assert set(tokens) == {{"wan": 18, "cogvideox": 48, "fun_control": 24}[base] // 2}
+    with pytest.raises(InputError, match="3 tokens do not divide among 2 ranks"):
+        guided(pipe, mesh_video=None, width=32, height=32, num_frames=5)
+    dist.destroy_process_group()
+
+
+def test_two_ranks_share_one_video(tmp_path, converted):
+    torch.multiprocessing.spawn(rank_of_two, (tmp_path, converted), nprocs=2)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("offload", [*OFFLOADS, "sequential", "none"])
+@pytest.mark.parametrize("kind", [*BASES, "fun_control"])
+def test_cuda_matches_the_cpu_under_each_offload(kind, offload, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    base, fun_control = ("wan", True) if kind == "fun_control" else (kind, False)
+    pipe = ReMoVePipeline.from_pipe(tiny_stock(base))
+    adapter = tiny_adapter(base, fun_control=fun_control)
+    if fun_control:
+        second = tiny_stock(base)
+        adapter.transformer, adapter.scheduler = second.transformer, second.scheduler
+    pipe.load_control_adapter(adapter)
+    expected = guided(pipe, output_type="pt")
+    if offload == "sequential":
+        pipe.enable_sequential_cpu_offload()
+    elif offload == "none":
+        assert pipe.fit_to_device() == "resident"
+    else:
+        OFFLOADS[offload](pipe, torch.device("cuda"))
+    out = guided(pipe, output_type="latent")
+    assert out.is_cuda
+    assert distance(pipe.decode(out, "pt"), expected) < 2e-3
+    if offload == "model":
+        assert {model.device.type for model in [pipe.vae, *pipe.transformers]} == {"cpu"}
+
+
+@pytest.mark.cuda
+def test_bfloat16_on_a_stock_pipeline_that_was_offloaded_first(stock, base):
+    stock.to(torch.bfloat16).enable_model_cpu_offload()
+    before = plain(stock, output_type="pt")
+    pipe = ReMoVePipeline.from_pipe(stock)
+    pipe.load_control_adapter(tiny_adapter(base, spread=0))
+    assert distance(guided(pipe, output_type="pt"), before) < 0.02
+    pipe.load_control_adapter(tiny_adapter(base))
+    assert distance(guided(pipe, output_type="pt"), before) > 0.02
+    assert stock.transformer.device.type == "cpu"
+
+
+@pytest.mark.cuda
+def test_blocks_compiled_for_cuda_match(pipe, stock):
+    torch.compiler.reset()
+    pipe.to("cuda")
+    unguided, expected = plain(stock), guided(pipe)
+    pipe.compile_repeated_blocks(fullgraph=True)
+    assert distance(plain(stock), unguided) < 1e-2
+    assert distance(guided(pipe), expected) < 1e-2
