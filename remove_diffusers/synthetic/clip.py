@@ -41,12 +41,15 @@ def front_camera(motion: Motion, size: Size) -> Camera:
     return Camera.looking_at(eye.expand(len(motion), 3), centre, focal, size)
 
 
-def draw_clip(motion: Motion, camera: Camera, seed: int = 0) -> DrawnClip:
-    """`seed` chooses the person's colours and the room, the same for any camera nearby."""
+def draw_clip(motion: Motion, camera: Camera, seed: int = 0, plain: bool = False) -> DrawnClip:
+    """`seed` chooses the person's colours and the room, the same for any camera nearby.
+
+    A `plain` room is bare, which a very small video model can learn to draw.
+    """
     rng = np.random.default_rng(seed)
     body, skin = _body(), random_skin(rng)
     colors = dress(body, motion, skin, rng)
-    room = Room.around(motion, camera, rng)
+    room = Room.around(motion, camera, rng, plain)
 
     width, height = camera.size
     samples = 3 if width * height <= _SMALL else 1

@@ -27,7 +27,7 @@ class Room:
 
     @classmethod
     def around(
-        cls, motion: Motion, camera: Camera, rng: np.random.Generator, plain: bool = False
+        cls, motion: Motion, camera: Camera, rng: np.random.Generator, plain: bool
     ) -> "Room":
         """Walls stand about 5 m from the person, and further only where the camera needs it."""
         eyes = camera.world_to_camera.inverse()[:, :3, 3].numpy()
