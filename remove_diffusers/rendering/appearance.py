@@ -11,12 +11,13 @@ from remove_diffusers.errors import InputError
 from remove_diffusers.motion import Motion
 from remove_diffusers.rendering.rasterizer import DEFAULT_SKIN
 from remove_diffusers.tracking.crops import Crop
-from remove_diffusers.tracking.face import Face, FaceFinder
+from remove_diffusers.tracking.face import Face, FaceFinder, could_be_skin
 from remove_diffusers.tracking.models import LandmarkModels
 from remove_diffusers.video import Video, read_image
 from remove_diffusers.video.images import ImageSource
 
 _HEAD_VIEW = 0.5  # metres across the square in which the face is looked for
+_DARKEST = 64  # a person in deep shadow must still show against the mesh video's black
 _BARE_JOINTS = [
     JOINT[name] for name in ("neck", "left_wrist", "right_wrist", "left_middle1", "right_middle1")
 ]
@@ -45,7 +46,7 @@ class Appearance:
             )
         if len(faces) > 1:
             raise InputError(f"{name} shows {len(faces)} faces; crop it to the one that you want.")
-        return cls(_rgb(faces[0].skin), faces[0])
+        return cls(_tone(faces[0].skin), faces[0])
 
     @classmethod
     def from_video(
@@ -62,14 +63,15 @@ class Appearance:
         finder = FaceFinder(models or LandmarkModels())
         face = _face_in(video, motion, 0, finder)
         if face is not None:
-            return cls(_rgb(face.skin), face)
+            return cls(_tone(face.skin), face)
         frame = _best_frame(motion)
         face = _face_in(video, motion, frame, finder)
-        return cls(_rgb(face.skin) if face else _bare_skin(video, motion, frame))
+        return cls(_tone(face.skin) if face else _bare_skin(video, motion, frame))
 
 
-def _rgb(colour: np.ndarray) -> tuple[int, int, int]:
-    red, green, blue = (round(float(channel)) for channel in colour)
+def _tone(colour: np.ndarray) -> tuple[int, int, int]:
+    lift = max(0, _DARKEST - colour.max())
+    red, green, blue = (round(float(channel + lift)) for channel in colour)
     return red, green, blue
 
 
@@ -106,7 +108,5 @@ def _bare_skin(video: Video, motion: Motion, frame: int) -> tuple[int, int, int]
     pixels = _pixels(video, motion, motion.joints[0, _BARE_JOINTS])
     x, y = pixels[((pixels >= 0) & (pixels < video.size)).all(1)].astype(int).T
     colours = video[frame][y, x]
-    red, green, blue = colours.astype(int).T
-    # Every skin is redder than it is green, and greener than blue; most sleeves and walls are not.
-    colours = colours[(red > green + 8) & (green > blue) & (red < 2 * green)]
-    return _rgb(np.median(colours, axis=0)) if len(colours) else DEFAULT_SKIN
+    colours = colours[could_be_skin(colours)]
+    return _tone(np.median(colours, axis=0)) if len(colours) else DEFAULT_SKIN

@@ -24,7 +24,7 @@ FEATURES = {
 INNER_LANDMARKS = [landmark for feature in FEATURES.values() for landmark in feature]
 RIGHT_EYE_CORNER, LEFT_EYE_CORNER = 33, 263
 
-_BARE_SKIN = (116, 230, 6, 450, 345, 411, 426, 4, 206, 187)
+_CHEEKS = (116, 230, 6, 450, 345, 411, 426, 4, 206, 187)
 _FACE_SIDE = 384
 _ANCHORS = anchors({16: 2, 8: 6})
 _DETECTED, _CONFIRMED = 0.5, 2.0  # logits
@@ -58,10 +58,21 @@ class Face:
 
     @property
     def skin(self) -> np.ndarray:
-        """RGB (3,): the median of the cheeks and nose, between the eyes and any moustache."""
-        outline = self.landmarks[list(_BARE_SKIN), :2].astype(np.int32)
-        bare = cv2.fillPoly(np.zeros(self.mask.shape, np.uint8), [outline], 1) & self.mask
-        return np.median(self.picture[bare > 0 if bare.any() else self.mask], axis=0)
+        """RGB (3,): the median of the cheeks and nose or, where they are covered, of other skin."""
+        outline = self.landmarks[list(_CHEEKS), :2].astype(np.int32)
+        cheeks = cv2.fillPoly(np.zeros(self.mask.shape, np.uint8), [outline], 1) > 0
+        for region, share in ((self.mask & cheeks, 0.5), (self.mask, 0.1)):
+            colours = self.picture[region]
+            bare = colours[could_be_skin(colours)]
+            if len(bare) > share * len(colours):
+                return np.median(bare, axis=0)
+        return np.median(colours, axis=0)  # a grey picture, or coloured light
+
+
+def could_be_skin(colours: np.ndarray) -> np.ndarray:
+    """(N,) for RGB (N, 3). Skin of every shade is reddish, as most masks and sleeves are not."""
+    red, green, blue = colours.astype(int).T
+    return (red > 1.12 * np.maximum(green, blue)) & (red < 4 * green) & (blue < 1.15 * green)
 
 
 class FaceFinder:

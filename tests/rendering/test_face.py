@@ -84,6 +84,13 @@ def test_a_small_face_is_found_in_a_large_picture(appearance):
     assert likeness(Appearance.from_portrait(picture).face, appearance.face) > 0.8
 
 
+def test_the_tone_is_not_a_masks_and_never_vanishes_into_black(appearance):
+    masked = appearance.face.picture.copy()
+    masked[175:] = (190, 215, 220)
+    assert np.allclose(replace(appearance.face, picture=masked).skin, appearance.skin, rtol=0.25)
+    assert max(Appearance.from_portrait(drawn_portrait().frames[0] // 4).skin) == 64
+
+
 def test_a_portrait_needs_exactly_one_face(tmp_path):
     Image.fromarray(drawn_portrait().background[0].numpy()).save(tmp_path / "room.png")
     with pytest.raises(InputError, match=r"room\.png shows no face"):
