@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, overload
 import cv2
 import numpy as np
 
-from remove_diffusers.video.limits import check_fps, check_length, check_size
+from remove_diffusers.video.limits import MAX_IMAGE_PIXELS, check_fps, check_length, check_size
 
 if TYPE_CHECKING:
     import torch
@@ -36,7 +36,7 @@ class Video:
 
     def __post_init__(self) -> None:
         check_fps(self.fps)
-        check_size(self.size, self.name)
+        check_size(self.size, self.name, MAX_IMAGE_PIXELS)  # A photo may stand as a video.
         check_length(self.name, frames=len(self))
 
     def __len__(self) -> int:
@@ -95,6 +95,7 @@ class Video:
         if size is None or tuple(size) == self.size:
             return retimed
         target = (size[0], size[1])
+        check_size(target, "The new size")
         return replace(
             retimed,
             size=target,

@@ -21,6 +21,8 @@ CONTAINERS = (
 )
 # Containers whose timestamps are in the order of display, and whose seeking is exact.
 INDEXED = ("mov", "matroska")
+# A frame may be stored after a keyframe that is shown this much later, and yet need earlier ones.
+REORDERING = 16
 
 
 def open_video_file(path: Path) -> Video:
@@ -120,8 +122,8 @@ class _Decoder:
         with _opened(self.path) as (container, stream):
             stream.cctx.thread_type = "AUTO"
             indexed = container.format.name.startswith(INDEXED)
-            if indexed and number > 0:
-                container.seek(int(self.stamps[number]), stream=stream)
+            if indexed and number > REORDERING:
+                container.seek(int(self.stamps[number - REORDERING]), stream=stream)
             for position, frame in enumerate(container.decode(stream)):
                 if indexed and frame.pts is not None:
                     position = int(np.searchsorted(self.stamps, frame.pts))

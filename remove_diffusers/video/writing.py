@@ -41,6 +41,8 @@ class VideoWriter:
     ) -> None:
         check_fps(fps)
         self.path = Path(path)
+        if self.path.suffix.lower() not in (".mp4", ".m4v", ".mov"):
+            raise InputError(f"{path} would hold an MP4; end its name in .mp4.")
         self._rate = Fraction(fps).limit_denominator(1001)
         self._tags = GENERATED_TAGS if generated else {}
         self._precise = precise

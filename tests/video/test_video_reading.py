@@ -85,6 +85,14 @@ def test_every_container_gives_its_frames_in_order(tmp_path, suffix, codec):
     assert numbers([video[-1]]) == [29]
 
 
+def test_seeking_finds_frames_that_lean_on_the_group_before(tmp_path):
+    def open_groups(stream):
+        stream.cctx.options["x264-params"] = "open-gop=1:bframes=3:b-adapt=0:scenecut=0"
+
+    video = read_video(encode(tmp_path / "open.mp4", numbered(40), prepare=open_groups))
+    assert numbers(video[index] for index in range(40)) == list(range(40))
+
+
 @pytest.mark.parametrize("suffix", ["gif", "webp"])
 def test_animations_keep_their_timing(tmp_path, suffix):
     first, *rest = map(Image.fromarray, numbered(4))

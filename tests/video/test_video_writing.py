@@ -58,3 +58,8 @@ def test_unusable_frames_leave_no_file(tmp_path, frames, cause):
     with pytest.raises(InputError, match=cause):
         write_video(tmp_path / "clip.mp4", frames, 8)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_name_for_another_format_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r"end its name in \.mp4"):
+        write_video(tmp_path / "clip.gif", torch.zeros(2, 16, 16, 3), 8)
