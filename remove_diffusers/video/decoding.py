@@ -23,6 +23,7 @@ CONTAINERS = (
 INDEXED = ("mov", "matroska")
 # A frame may be stored after a keyframe that is shown this much later, and yet need earlier ones.
 REORDERING = 16
+ROUNDING = 0.001  # seconds; Matroska's timestamps are no finer
 
 
 def open_video_file(path: Path) -> Video:
@@ -97,12 +98,18 @@ def _constant_rate(times: np.ndarray, stated_fps: float) -> tuple[float, np.ndar
     every_frame = np.arange(count)
     if count == 1:
         return stated_fps or 1.0, every_frame
-    usual_gap = float(np.median(np.diff(starts)))
+
+    def drift(fps: float) -> float:
+        return float(np.abs(starts - every_frame / fps).max())
+
+    gaps, fps = np.diff(starts), float((count - 1) / starts[-1])
+    if stated_fps and drift(stated_fps) < drift(fps) + ROUNDING:
+        fps = stated_fps
+    usual_gap = np.quantile(gaps, 0.5, method="lower")
     # Frames stay one to one where each is then less than half a frame from its true time.
-    for fps in (stated_fps, (count - 1) / starts[-1]):
-        if fps and np.abs(starts - every_frame / fps).max() < usual_gap / 2:
-            return float(fps), every_frame
-    fps = 1 / usual_gap
+    if drift(fps) < usual_gap / 2:
+        return fps, every_frame
+    fps = float(1 / gaps[np.abs(gaps - usual_gap) < 1.5 * ROUNDING].mean())
     middles = (np.arange(max(1, round(times[-1] * fps))) + 0.5) / fps
     return fps, np.searchsorted(starts, middles, side="right") - 1
 
