@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from made_up_smplx import write_flame, write_smplx
 
-from remove_diffusers import InputError
+from remove_diffusers import InputError, build_conditions
 from remove_diffusers.body import AnnyBody, load_body
 from remove_diffusers.body.smplx_files import read_flame_uvs
 from remove_diffusers.motion.formats import read_motion_file
@@ -75,6 +75,24 @@ def test_the_portrait_lands_on_the_face(folder, body, with_flame):
     nose = body.faces.eq(294).any(1)
     expected = 0.75 if with_flame else 0.5
     assert (layouts[0][nose, :, 0] - expected).abs().max() < 0.03
+
+
+def test_the_conditions_show_that_body_and_face(body):
+    clip = drawn_portrait()
+    camera = clip.motion.camera
+    conditions = build_conditions(
+        clip.frames,
+        motion=clip.motion,
+        background_depth=clip.background_depth,
+        body=body,
+        device="cpu",
+    )
+    _, depth = render_mesh(
+        camera.to_camera(body.vertices(clip.motion)), body.faces, camera.K, camera.size
+    )
+    assert torch.equal(conditions.mask, depth > 0)
+    torch.testing.assert_close(conditions.depth[conditions.mask], depth[conditions.mask])
+    assert likeness(face_in(conditions.mesh[0]), face_in(clip.frames[0])) > 0.8
 
 
 def test_missing_files_say_where_to_get_and_put_them(folder, tmp_path):
