@@ -47,11 +47,11 @@ def motion_scores(tracking: Tracking) -> Scores:
     velocity = (joints[2:] - joints[:-2]) / per_metre[2:] * RATE / 2
     jerk = joints.diff(n=3, dim=0) / per_metre[3:] * RATE**3
     scores = {
-        "person_share": _mean(anyone),
-        "motion_amount": _mean(velocity.norm(dim=-1).nanmean(1)),
-        "limb_length_change": _mean(_limb_length_change(track, shown, scale)),
-        "flips": _mean(fps * _flips(track, points / scale[:, None, None], fps)),
-        "jerk": _mean(jerk.norm(dim=-1).nanmean(1)),
+        "person_share": mean_score(anyone),
+        "motion_amount": mean_score(velocity.norm(dim=-1).nanmean(1)),
+        "limb_length_change": mean_score(_limb_length_change(track, shown, scale)),
+        "flips": mean_score(fps * _flips(track, points / scale[:, None, None], fps)),
+        "jerk": mean_score(jerk.norm(dim=-1).nanmean(1)),
     }
     if travels:
         moving_floor = Score(reason="the camera travels, so the floor moves in the picture")
@@ -60,12 +60,12 @@ def motion_scores(tracking: Tracking) -> Scores:
     grounded = points[:, SOLES].where((depth > -AIRBORNE)[:, None, None], torch.nan)
     skate = _skate(_at_rate(grounded, fps)) / per_metre[2:, 0, 0] * RATE / 2
     return scores | {
-        "foot_skate": _mean(skate, "the feet are not seen on the floor"),
-        "floor_penetration": _mean(depth.clamp(min=0), "the feet are not seen on the floor"),
+        "foot_skate": mean_score(skate, "the feet are not seen on the floor"),
+        "floor_penetration": mean_score(depth.clamp(min=0), "the feet are not seen on the floor"),
     }
 
 
-def _mean(curve: Tensor, why_not: str = "the person is seen too briefly") -> Score:
+def mean_score(curve: Tensor, why_not: str = "the person is seen too briefly") -> Score:
     if curve.isnan().all():
         return Score(reason=why_not)
     return Score(float(curve.nanmean()), curve=curve.tolist())

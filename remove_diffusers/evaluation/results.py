@@ -1,7 +1,7 @@
 """What an evaluation found, as JSON and as Markdown."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -102,15 +102,16 @@ class Evaluation:
     @property
     def missing(self) -> list[str]:
         """Why each n/a is there, with each reason given once."""
-        labels: dict[str, dict[str, None]] = {}
+        labels = defaultdict(list)
         for key, metric in METRICS.items():
-            reasons = {name: result.overall[key].reason for name, result in self.sets.items()}
-            shared = len(set(reasons.values())) == 1
-            for name, reason in reasons.items():
-                if reason:
-                    label = metric.label if shared else f"{metric.label} of {name}"
-                    labels.setdefault(reason, {})[label] = None
-        return [f"{', '.join(which)}: {reason}." for reason, which in labels.items()]
+            names = defaultdict(list)
+            for name, result in self.sets.items():
+                if reason := result.overall[key].reason:
+                    names[reason].append(name)
+            for reason, which in names.items():
+                where = "" if len(which) == len(self.sets) else f" for {', '.join(which)}"
+                labels[f"{where}: {reason}."].append(metric.label)
+        return [", ".join(which) + why for why, which in labels.items()]
 
     @property
     def tables(self) -> dict[str, list[list[str]]]:

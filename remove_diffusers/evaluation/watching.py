@@ -9,6 +9,7 @@ from queue import Full, Queue
 
 import cv2
 import numpy as np
+import torch
 
 from remove_diffusers.evaluation import motion
 from remove_diffusers.evaluation.frames import WINDOW, mean_difference, psnr, ssim
@@ -97,12 +98,11 @@ class Watcher:
 
 
 def _mesh_overlap(tracking: Tracking, mesh: Video) -> Score:
-    if not tracking.people:
-        return Score(reason="nobody was found")
+    """Where the mesh is drawn and nobody is tracked, the overlap is 0."""
     curve = []
     for index, frame in enumerate(mesh):
         drawn = cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) > _MESH_LEVEL
         seen = tracking.mask(index).numpy()
         union = np.count_nonzero(drawn | seen)
         curve.append(np.count_nonzero(drawn & seen) / union if union else np.nan)
-    return Score(float(np.nanmean(curve)), curve=curve)
+    return motion.mean_score(torch.tensor(curve), "neither a mesh nor a person shows")

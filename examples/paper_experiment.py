@@ -1,0 +1,176 @@
+"""The paper's experiment: the base model, then mesh, depth, both, and both along the true motion.
+
+    python examples/paper_experiment.py MODEL cases.json --reference real_videos
+
+cases.json is a list as for `generate --jobs`: [{"out": "dance", "image": ..., "prompt": ...}].
+The true motion is a case's "motion" file, or else is recovered from its video in --reference.
+Run it again to go on where it stopped. Rows whose slots the adapter lacks are left out.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+import typer
+
+from remove_diffusers import InputError, ReMoVePipeline, evaluation
+from remove_diffusers.cli.console import parse_size
+from remove_diffusers.conditions import ConditionBuilder
+from remove_diffusers.evaluation.sets import find_clips
+from remove_diffusers.files import atomic_path
+from remove_diffusers.motion import load_motion, recover_motion
+from remove_diffusers.pipeline.jobs import Job, read_jobs
+from remove_diffusers.scene import DepthModel
+from remove_diffusers.video import read_video, write_video
+
+ROWS = {"mesh": ["mesh"], "depth": ["depth"], "mesh + depth": ["mesh", "depth"]}
+
+
+@dataclass
+class Case:
+    """One image and prompt. Each method makes its file unless an earlier run did."""
+
+    pipe: ReMoVePipeline
+    job: Job
+    real: Path | None
+    fps: float
+    depth: DepthModel
+    models: list[str]
+
+    @cached_property
+    def folder(self) -> Path:
+        """Other inputs or settings give another folder, so nothing stale is ever reused."""
+        others = [*self.models, str(self.real or ""), str(self.fps)]
+        return Path(self.job.out, self.job.fingerprint(others)[:16])
+
+    def arguments(self) -> dict[str, Any]:
+        return replace(self.job, motion=None).arguments()
+
+    def base(self) -> Path:
+        path = self.folder / "base.mp4"
+        if not path.exists():
+            stages = self.pipe.stream(**self.arguments())
+            out = next(out for stage, out in stages if stage == "coarse")
+            write_video(path, out.coarse_frames[0], self.fps, generated=True)
+        return path
+
+    def reference(self) -> Path:
+        """The real video at the generated ones' size, rate and length."""
+        path, base = self.folder / "reference.mp4", read_video(self.base())
+        if not path.exists():
+            real = read_video(self.real).resampled(base.size, self.fps)
+            if len(real) < len(base):
+                raise InputError(f"{self.real} is shorter than the generated videos")
+            write_video(path, real[: len(base)], self.fps, precise=True)
+        return path
+
+    def guides(self, true_motion: bool) -> Path:
+        """A folder with mesh.mp4 and depth.mp4, drawn from the base video or the true motion."""
+        folder = self.folder / ("true_guides" if true_motion else "guides")
+        if not folder.exists():
+            video, motion, models = read_video(self.base()), None, self.pipe.landmark_models
+            if true_motion:
+                if self.job.motion:
+                    motion = load_motion(self.job.motion, refine=False)[0]
+                else:
+                    motion = recover_motion(self.reference(), models=models).motion
+                # Of the real video, only its motion may reach the model.
+                motion = motion.resampled(video.fps, len(video))
+                video = read_video(self.job.image).resampled(video.size)
+            build = ConditionBuilder(motion=motion, depth_model=self.depth, landmark_models=models)
+            with atomic_path(folder) as partial:
+                build(video).save(partial, self.pipe.control_model.encoding)
+        return folder
+
+    def guided(self, row: str, slots: list[str], guides: Path) -> Path:
+        path = self.folder / f"{row}.mp4"
+        if not path.exists():
+            videos = {f"{slot}_video": guides / f"{slot}.mp4" for slot in slots}
+            frames = self.pipe(**self.arguments(), **videos).frames[0]
+            write_video(path, frames, self.fps, generated=True)
+        return path
+
+    def run(self) -> dict[str, tuple[Path, Path | None]]:
+        """Each row's video, with the mesh video that it should follow."""
+        trained = list(self.pipe.control_model.config.trained_slots)
+        plans = {row: (slots, False) for row, slots in ROWS.items() if set(slots) <= set(trained)}
+        if self.real or self.job.motion:
+            plans["true motion"] = trained, True
+        videos: dict[str, tuple[Path, Path | None]] = {"base": (self.base(), None)}
+        if self.real:
+            videos["reference"] = self.reference(), None
+        for row, (slots, true_motion) in plans.items():
+            guides = self.guides(true_motion)
+            videos[row] = self.guided(row, slots, guides), guides / "mesh.mp4"
+        return videos
+
+
+def main(
+    model: str,
+    cases: Path,
+    reference: Path | None = None,
+    out: Path = Path("outputs/paper_experiment"),
+    adapter: str | None = None,
+    size: str | None = None,
+    frames: int | None = None,
+    fps: float | None = None,
+    steps: int | None = None,
+    guidance: float | None = None,
+    depth_model: str | None = None,
+    vgg16: str | None = None,
+    i3d: str | None = None,
+    resnet3d: str | None = None,
+    vbench: str | None = None,
+    vbench2: str | None = None,
+    vbench2_folder: Path | None = None,
+) -> None:
+    width, height = parse_size(size) or (None, None)
+    defaults = Job(str(out / "cases"), width=width, height=height, num_frames=frames)
+    jobs = read_jobs(cases, replace(defaults, num_inference_steps=steps, guidance_scale=guidance))
+    named = {Path(job.out).name: job for job in jobs}
+    real = {name: clip.path for name, clip in find_clips(reference).items()} if reference else {}
+    if reference and (unpaired := sorted(named.keys() - real.keys())):
+        raise typer.BadParameter(f"{reference} has no video for {', '.join(unpaired)}")
+
+    dtype = torch.bfloat16 if torch.accelerator.is_available() else torch.float32
+    pipe = ReMoVePipeline.from_pretrained(model, dtype={"default": dtype, "vae": torch.float32})
+    if adapter:
+        pipe.load_control_adapter(adapter)
+    pipe.depth_model = depth_model or pipe.depth_model
+    pipe.fit_to_device()
+    depth = DepthModel(pipe.depth_model, "cuda" if torch.cuda.is_available() else "cpu")
+    models = [name for name in (model, adapter, depth_model) if name]
+
+    with TemporaryDirectory() as scratch:
+        # Links lay the finished videos out as `evaluate` reads them: one folder for each row.
+        rows: dict[str, Path] = {}
+        left_out = 0
+        for name, job in named.items():
+            try:
+                videos = Case(
+                    pipe, job, real.get(name), fps or pipe.backbone.fps, depth, models
+                ).run()
+            except InputError as error:
+                print(f"{name} is left out of every row: {error}")
+                left_out += 1
+                continue
+            for row, (video, mesh) in videos.items():
+                folder = rows.setdefault(row, Path(scratch, row))
+                folder.mkdir(exist_ok=True)
+                (folder / f"{name}.mp4").symlink_to(video.absolute())
+                (folder / f"{name}.txt").write_text(job.prompt or "", encoding="utf-8")
+                if mesh:
+                    (folder / f"{name}.mesh.mp4").symlink_to(mesh.absolute())
+        if not rows:
+            raise SystemExit("No case could be run.")
+        truth = rows.pop("reference", None)
+        settings = evaluation.Settings(vgg16, i3d, resnet3d, vbench, vbench2, vbench2_folder)
+        print(evaluation.evaluate(list(rows.values()), out, truth, settings).markdown())
+    print(f"{len(named) - left_out} of {len(named)} cases were scored. See {out / 'report.html'}.")
+
+
+if __name__ == "__main__":
+    typer.run(main)
