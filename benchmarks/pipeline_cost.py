@@ -113,7 +113,6 @@ def measure(case: str, with_vae: bool = True) -> dict[str, float]:
     def latents(size: Any) -> torch.Tensor:
         return torch.empty(1, *backbone.latent_shape(size, frames), device="meta")
 
-    @cache
     def forward(size: Any) -> int:
         """The training objective runs one forward pass, and needs the output's shape right."""
         video, level = latents(size), torch.empty(1, device="meta")

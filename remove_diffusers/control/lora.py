@@ -110,12 +110,12 @@ class ControlLora:
     def applied(self, transformer: Any) -> Iterator[None]:
         """Adapt `transformer` inside the block, on top of any LoRAs of the user's own."""
         config = LoraConfig(**self.settings)
+        dtype, home = transformer.dtype, get_module_execution_device(transformer)
         with ExitStack() as undo:
             for name, layer in self.layers(transformer).items():
                 device = get_module_execution_device(layer)
-                if device.type == "cpu":  # offloaded as a part of something larger, or on a CPU
-                    device = get_module_execution_device(transformer)
-                down, up = (self.weights[_key(name, h)].to(device, transformer.dtype) for h in "AB")
+                device = home if device.type == "cpu" else device  # offloaded with its block
+                down, up = (self.weights[_key(name, half)].to(device, dtype) for half in "AB")
                 pattern = get_pattern_key(config.alpha_pattern, name)
                 alpha = config.alpha_pattern.get(pattern, config.lora_alpha)
                 scale = alpha / (math.sqrt(len(down)) if config.use_rslora else len(down))

@@ -1,5 +1,6 @@
 """`ControlAdapter`: everything that turns a stock pipeline into a guided one."""
 
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -12,7 +13,7 @@ from remove_diffusers.control import ControlLora, MeshDepthControlModel
 from remove_diffusers.errors import InputError
 from remove_diffusers.files import PathLike
 from remove_diffusers.hub.cards import model_card
-from remove_diffusers.hub.repos import local_folder, staged
+from remove_diffusers.hub.repos import local_folder, read_index, staged
 
 _FILES = ["config.json", SAFETENSORS_WEIGHTS_NAME, LORA_WEIGHT_NAME_SAFE]
 
@@ -40,10 +41,11 @@ class ControlAdapter:
 
         `dtype` is for a transformer. `hub_options` are `revision`, `token`, `cache_dir` and so on.
         """
-        root = local_folder(source, allow_patterns=[*_FILES, "control_*/*"], **hub_options)
-        model, lora = root, root / LORA_WEIGHT_NAME_SAFE
-        if (root / "control_model").is_dir():
-            model, lora = root / "control_model", root / "control_lora" / SAFETENSORS_WEIGHTS_NAME
+        patterns = [*_FILES, "model_index.json", "control_*/*"]
+        root = local_folder(source, allow_patterns=patterns, **hub_options)
+        # A repo's index says which parts belong to it; an upload leaves older ones lying there.
+        parts = read_index(str(root)) if (root / "model_index.json").exists() else {}
+        model = root / "control_model" if parts else root
         found = (model / "config.json").is_file()
         config = MeshDepthControlModel.load_config(model) if found else {}
         if config.get("_class_name") != MeshDepthControlModel.__name__:
@@ -51,13 +53,14 @@ class ControlAdapter:
                 f"{source} holds no ReMoVe control adapter; a Wan2.2-Fun checkpoint needs "
                 "conversion_scripts/convert_wan_fun_control.py first"
             )
-        adapter = cls(
-            MeshDepthControlModel.from_pretrained(model),
-            ControlLora.from_pretrained(lora.parent, lora.name) if lora.exists() else None,
-        )
-        if (folder := root / "control_transformer").is_dir():
+        adapter = cls(MeshDepthControlModel.from_pretrained(model))
+        if "control_lora" in parts:
+            adapter = cls(adapter.model, ControlLora.from_pretrained(root / "control_lora"))
+        elif not parts and (root / LORA_WEIGHT_NAME_SAFE).exists():
+            adapter = cls(adapter.model, ControlLora.from_pretrained(root, LORA_WEIGHT_NAME_SAFE))
+        if "control_transformer" in parts:
             adapter.transformer = WanTransformer3DModel.from_pretrained(
-                folder, dtype=dtype, use_safetensors=True
+                root / "control_transformer", dtype=dtype, use_safetensors=True
             )
             adapter.scheduler = FlowMatchEulerDiscreteScheduler.from_pretrained(
                 root / "control_scheduler"
@@ -66,12 +69,13 @@ class ControlAdapter:
 
     def save_pretrained(self, folder: PathLike, training: str = "") -> None:
         """Write an adapter folder with its card. `training` is Markdown on how it was trained."""
-        self.model.register_to_config(lora_config=self.lora.settings if self.lora else None)
+        model = copy(self.model)
+        model.register_to_config(lora_config=self.lora.settings if self.lora else None)
         with staged(folder, last="config.json", owned=[LORA_WEIGHT_NAME_SAFE]) as scratch:
-            self.model.save_pretrained(scratch)
+            model.save_pretrained(scratch)
             if self.lora:
                 self.lora.save_pretrained(scratch, LORA_WEIGHT_NAME_SAFE)
-            model_card(self.model.config, "adapter", training=training).save(scratch / "README.md")
+            model_card(model.config, "adapter", training=training).save(scratch / "README.md")
 
     def check(self, backbone: Backbone, transformer: Any) -> None:
         """Raise unless the adapter is whole and made for this base."""

@@ -1,5 +1,6 @@
 """The arguments of `ReMoVePipeline.__call__`, as the caller gave them."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
@@ -81,12 +82,14 @@ class Arguments:
         for name in ("num_inference_steps", "draft_steps", "num_videos_per_prompt"):
             if (count := getattr(self, name)) is not None and not 1 <= count <= 1000:
                 raise InputError(f"{name} is {count}; it must be from 1 to 1000")
+        if not 0 <= (self.guidance_scale or 0) < math.inf:
+            raise InputError(f"guidance_scale is {self.guidance_scale}; it must be 0 or more")
         if not 0 < self.draft_scale <= 1:
             raise InputError(f"draft_scale is {self.draft_scale}; it must be above 0 and at most 1")
         for name, (start, end) in (("mesh", self.mesh_range), ("depth", self.depth_range)):
             if not 0 <= start < end <= 1:
                 raise InputError(f"{name}_range is ({start}, {end}); it must rise within 0 to 1")
-            if not 0 <= (strength := getattr(self, f"{name}_strength")) < float("inf"):
+            if not 0 <= (strength := getattr(self, f"{name}_strength")) < math.inf:
                 raise InputError(f"{name}_strength is {strength}; it must be 0 or more")
 
     def strength(self, slot: str, step: int, steps: int) -> float:

@@ -26,7 +26,7 @@ FPS_MARGIN = 1.26
 @dataclass(frozen=True, eq=False)
 class Plan:
     arguments: Arguments
-    shots: list[Shot]  # one for each video, at the size, rate and length below
+    shots: list[Shot]  # one for each video, at the rate and length below
     slots: tuple[str, ...]
     slots_to_draw: tuple[str, ...]  # those that were not given ready-made
     size: Size
@@ -45,7 +45,7 @@ class Plan:
     @property
     def images(self) -> Tensor:
         """uint8 (B, H, W, 3)."""
-        return torch.cat([shot.image.tensor() for shot in self.shots])
+        return torch.cat([shot.image.resampled(self.size).tensor() for shot in self.shots])
 
 
 def settle(arguments: Arguments, backbone: Backbone, control: Mapping[str, Any]) -> Plan:
@@ -163,33 +163,32 @@ def _settle_length(
 
 
 def _fitted(shot: Shot, size: Size, fps: float, num_frames: int) -> Shot:
-    """The shot with all its media cropped, scaled and cut alike."""
+    """The shot with all its media cut alike, and its guides scaled and cropped.
 
-    def cut(name: str, length: int) -> None:
+    The image and the coarse video keep their pixels for the tracker. They get the same crop later.
+    """
+
+    def cut(name: str, source: Video | Motion) -> None:
+        length = _length(source, fps)
         if length < num_frames:
             raise InputError(f"{name} has {length} frames at {fps:g} fps; {num_frames} are needed")
         if length > num_frames:
             announce(f"Using the first {num_frames} of the {length} frames of {name}.")
 
-    def scaled(name: str, video: Video) -> Video:
-        if video.size != size:
-            announce(f"Scaling and cropping {name} from {_text(video.size)} to {_text(size)}.")
-        return video.resampled(size)
-
-    def fitted(name: str, video: Video) -> Video:
-        cut(name, _length(video, fps))
-        return scaled(name, video).resampled(fps=fps, length=num_frames)
-
-    if shot.motion:
-        cut("the motion", _length(shot.motion, fps))
+    guides = {slot: replace(video, fps=fps) for slot, video in shot.guides.items()}  # one for one
+    timed = {"the coarse video": shot.coarse_video, "the motion": shot.motion}
+    for name, source in (timed | {f"{slot}_video": guides[slot] for slot in guides}).items():
+        if source:
+            cut(name, source)
+        if isinstance(source, Video) and source.size != size:
+            announce(f"Scaling and cropping {name} from {_text(source.size)} to {_text(size)}.")
+    if shot.image.size != size and not shot.coarse_video:
+        announce(f"Scaling and cropping the image from {_text(shot.image.size)} to {_text(size)}.")
+    coarse = shot.coarse_video
     return replace(
         shot,
-        image=scaled("the image", shot.image),
-        coarse_video=fitted("the coarse video", shot.coarse_video) if shot.coarse_video else None,
-        guides={
-            slot: fitted(f"{slot}_video", replace(video, fps=fps))  # frame for frame
-            for slot, video in shot.guides.items()
-        },
+        coarse_video=coarse.resampled(fps=fps, length=num_frames) if coarse else None,
+        guides={slot: video.resampled(size, length=num_frames) for slot, video in guides.items()},
         motion=shot.motion.resampled(fps, num_frames) if shot.motion else None,
     )
 

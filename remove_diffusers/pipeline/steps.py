@@ -141,9 +141,8 @@ class ReMoVePipeline(StorageMixin, AdapterMixin, DeviceMixin, DiffusionPipeline)
             del pixels
             yield "coarse", (out := replace(out, coarse_frames=frames))
         elif all(coarse) and output_type != "latent":
-            pixels = as_pixels(torch.stack([video.tensor() for video in coarse if video]))
-            out = replace(out, coarse_frames=self._formatted(pixels, output_type))
-            del pixels
+            frames = torch.stack([video.resampled(plan.size).tensor() for video in coarse if video])
+            out = replace(out, coarse_frames=self._formatted(as_pixels(frames), output_type))
 
         # 2. Its motion, recovered and repaired. Videos with the same inputs share the work.
         if plan.slots_to_draw and not self.interrupt:

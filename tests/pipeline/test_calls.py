@@ -174,6 +174,7 @@ def test_going_beyond_the_trained_length_is_announced(pipe, caplog):
         ({"slots": ["pose"]}, "list mesh, depth or both"),
         ({"mesh_range": (0.6, 0.4)}, "mesh_range"),
         ({"depth_strength": float("nan")}, "depth_strength"),
+        ({"guidance_scale": float("nan")}, "guidance_scale"),
         ({"draft_scale": 2}, "draft_scale"),
         ({"output_type": "gif"}, "output_type"),
         ({"latents": torch.zeros(1, 48, 3, 2, 2)}, "this call needs"),

@@ -21,7 +21,7 @@ from remove_diffusers.scene.depth_model import DEFAULT_DEPTH_MODEL
 from remove_diffusers.video import read_video, write_video
 
 ROOT = Path(__file__).parents[2]
-CARDS = sorted(ROOT.glob("model_cards/*-*.md"))
+CARDS = [path for path in sorted(ROOT.glob("model_cards/*.md")) if "```python" in path.read_text()]
 PAGES = [ROOT / "README.md", ROOT / "docs" / "pipeline.md", ROOT / "docs" / "models.md", *CARDS]
 USUAL = ("remove-wan", "person.jpg", "a person dances")
 EXAMPLES = {
@@ -102,7 +102,7 @@ def test_a_pages_snippets_run_in_order(use_models, page):
 
 def test_the_cards_are_what_the_template_gives_and_have_hub_metadata():
     cards = runpy.run_path(ROOT / "model_cards" / "write_cards.py")["cards"]()
-    assert {path.name: path.read_text() for path in CARDS} == cards
+    assert {name: (ROOT / "model_cards" / name).read_text() for name in cards} == cards
     for text in cards.values():
         data = ModelCard(text).data
         assert (data.library_name, data.pipeline_tag) == ("diffusers", "image-to-video")
