@@ -34,6 +34,18 @@ def body(folder):
     return load_body("smplx", folder, folder)
 
 
+def assert_shows_the_portrait(picture):
+    """The made-up model has Anny's head, so the two must agree, and a bare face must not."""
+    appearance = Appearance.from_portrait(drawn_portrait().frames[0])
+    scores = [
+        likeness(
+            face_in(picture), face_in(BodyRenderer(AnnyBody(), *head_shots(0), look).render()[0][0])
+        )
+        for look in (appearance, Appearance(appearance.skin))
+    ]
+    assert scores[0] > 0.9 and scores[1] < 0.7, scores
+
+
 def test_vertices_are_the_packages_own(folder, body):
     motion = builtin_motion(3, fps=1)
     motion = replace(motion, offsets=1.05 * motion.offsets)
@@ -71,7 +83,7 @@ def test_the_portrait_lands_on_the_face(folder, body, with_flame):
         return render_mesh(*arguments, decal=decal, **options)
 
     rgb, _ = BodyRenderer(body, *head_shots(0), appearance, rasterizer).render()
-    assert likeness(face_in(rgb[0]), appearance.face) > 0.8
+    assert_shows_the_portrait(rgb[0])
     nose = body.faces.eq(294).any(1)
     expected = 0.75 if with_flame else 0.5
     assert (layouts[0][nose, :, 0] - expected).abs().max() < 0.03
@@ -92,7 +104,7 @@ def test_the_conditions_show_that_body_and_face(body):
     )
     assert torch.equal(conditions.mask, depth > 0)
     torch.testing.assert_close(conditions.depth[conditions.mask], depth[conditions.mask])
-    assert likeness(face_in(conditions.mesh[0]), face_in(clip.frames[0])) > 0.8
+    assert_shows_the_portrait(conditions.mesh[0])
 
 
 def test_missing_files_say_where_to_get_and_put_them(folder, tmp_path):
