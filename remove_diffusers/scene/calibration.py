@@ -1,44 +1,28 @@
 """Bring a plate's estimated depth into agreement with the body that was seen in front of it."""
 
 import math
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from remove_diffusers.camera import Camera
+from remove_diffusers.scene.evidence import BodyPoints, locate
 from remove_diffusers.scene.filters import blur, dilate, resize, spread
 from remove_diffusers.scene.surface import shrunk
 
-_TOUCHING = 0.03  # metres above the floor
 _FEWEST_CONTACTS = 12
 _LARGEST_FLOOR_ERROR = 0.3  # in log depth; more than this is some object, not the floor
-_SLACK = 0.04  # in log depth; a body may sink this far into a floor or a seat
+_SLACK = 0.06  # in log depth; a body may sink this far into a floor or a seat
+_CLEARANCE = 1.08  # nothing is pushed farther off than this many times the body
+_FEWEST_VOTES = 0.2  # points a cell; a stray one is a mask's error
 _CELLS_ACROSS = 96  # corrections are smooth, so they are worked out on a coarse grid
-
-
-@dataclass(frozen=True, eq=False)
-class BodyPoints:
-    """Points on the body in some frames, and what the video says of each: perhaps nothing."""
-
-    points: Tensor  # (T, V, 3) in the world
-    shown: Tensor  # (T, V) bool: the person was seen there
-    covered: Tensor  # (T, V) bool: something else was seen there
-
-    def __add__(self, other: "BodyPoints") -> "BodyPoints":
-        return BodyPoints(
-            *map(torch.cat, zip(vars(self).values(), vars(other).values(), strict=True))
-        )
-
-    @property
-    def touching(self) -> Tensor:
-        return self.points[..., 1] < _TOUCHING
 
 
 def fit_scale(depth: Tensor, view: Camera, body: BodyPoints) -> tuple[float, str]:
     """The factor that takes `depth` (H, W) to the body's metres, and the cue that gave it."""
     behind, _, inside = _compare(depth, view, body)
-    feet = behind[inside & body.shown & body.touching]
+    sighted = body.shown.any(dim=1, keepdim=True)
+    feet = behind[inside & sighted & ~body.covered & body.touching]
     if len(feet) >= _FEWEST_CONTACTS:
         return math.exp(feet.median()), "feet"
     shown = behind[inside & body.shown]
@@ -47,23 +31,25 @@ def fit_scale(depth: Tensor, view: Camera, body: BodyPoints) -> tuple[float, str
     return 1.0, "depth model"
 
 
-def meet_feet(depth: Tensor, view: Camera, body: BodyPoints) -> Tensor:
-    """Bend the floor gently up or down to the feet; one factor cannot mend a wrong slope."""
-    for reach in (0.1, 0.03):  # of the picture's longer side
-        behind, cells, inside = _compare(depth, view, body)
-        used = inside & body.touching & ~body.covered & (behind.abs() < _LARGEST_FLOOR_ERROR)
-        count = _gather(torch.ones_like(behind), cells, used, view, "sum")
-        mean = _gather(behind, cells, used, view, "mean")
-        sigma = reach * _CELLS_ACROSS
-        # Every spot that was stepped on counts alike, however long the foot stayed.
-        change = spread(mean, count > 0, sigma, fade=0.3 / (2 * math.pi * sigma**2))
-        depth = depth * resize(change, view.size).exp()
-    return depth
+def meet_feet(depth: Tensor, view: Camera, body: BodyPoints, reach: float) -> Tensor:
+    """Bend the floor up or down to the feet, since one factor cannot mend a wrong slope.
+
+    `reach` is how far the bend spreads, as a share of the picture's longer side.
+    """
+    behind, cells, inside = _compare(depth, view, body)
+    used = inside & body.touching & ~body.covered & (behind.abs() < _LARGEST_FLOOR_ERROR)
+    # Every spot that was stepped on counts alike, however long the foot stayed.
+    stepped_on = _gather(torch.ones_like(behind), cells, used, view, "amax")
+    sigma = reach * _CELLS_ACROSS
+    mean = _gather(behind, cells, used, view, "mean")
+    change = spread(mean, stepped_on, sigma, fade=0.3 / (2 * math.pi * sigma**2))
+    return depth * resize(change, view.size).exp()
 
 
 def clear_body(depth: Tensor, view: Camera, body: BodyPoints) -> Tensor:
     """Push back whatever the estimate puts in front of a person who was seen there."""
-    behind, cells, inside = _compare(depth, view, body)
+    # Outlines are a few pixels out in both the depth and the masks, which proves nothing.
+    behind, cells, inside = _compare(dilate(depth, max(view.size) // 60), view, body)
     buried = inside & (behind > _SLACK)
     # Where the video says nothing, things may hide a part of the body, but not most of it.
     swallowed = (buried & ~body.covered).sum(dim=1) > 0.6 * inside.sum(dim=1)
@@ -72,11 +58,16 @@ def clear_body(depth: Tensor, view: Camera, body: BodyPoints) -> Tensor:
         blur(_gather(torch.ones_like(behind), cells, votes, view, "sum"), 1.5)
         for votes in (wrong, buried & body.covered)
     )
-    excess = _gather(behind - _SLACK, cells, wrong, view, "amax") * (against > agreeing)
-    excess += excess.clamp(max=0.12)  # so that the body stands clear of it
-    real = blur(agreeing > against + 0.5, 1.0)
-    push = blur(dilate(excess, 7), 3.0) * (1 - real)
-    return depth * resize(push, view.size).exp()
+    is_error = against > 2 * agreeing + _FEWEST_VOTES
+    # A wide, soft push leaves no outline. It is no larger than the error, so a door frame beside
+    # a misjudged wall stays near, and it stops behind the body, so the distance stays as it is.
+    error, behind_body = (
+        dilate(_gather(values, cells, wrong, view, "amax") * is_error, 12)
+        for values in (behind, _depths(view, body))
+    )
+    push = blur(error, 6.0) * (1 - blur(agreeing > against + _FEWEST_VOTES, 1.0))
+    limit = _CLEARANCE * blur(behind_body, 6.0) / blur(behind_body > 0, 6.0).clamp(min=1e-6)
+    return depth.maximum((depth * resize(push, view.size).exp()).minimum(resize(limit, view.size)))
 
 
 def match_overlap(depth: Tensor, earlier: Tensor) -> Tensor:
@@ -92,23 +83,17 @@ def match_overlap(depth: Tensor, earlier: Tensor) -> Tensor:
     return depth * (overall + resize(local, size)).exp()
 
 
-def locate(points: Tensor, camera: Camera) -> tuple[Tensor, Tensor, Tensor]:
-    """The columns and rows (T, V) nearest to world `points`, and which are in the picture."""
-    pixels, size = camera.project(points).nan_to_num(), torch.tensor(camera.size)
-    inside = ((pixels >= 0) & (pixels < size)).all(dim=-1) & (
-        camera.to_camera(points)[..., 2] > 0.05
-    )
-    columns, rows = pixels.clamp(min=0).minimum(size - 1).long().unbind(dim=-1)
-    return columns, rows, inside
-
-
 def _compare(depth: Tensor, view: Camera, body: BodyPoints) -> tuple[Tensor, Tensor, Tensor]:
     """Each point's (T, V) log depth behind the plate, its cell, and whether it is in view."""
-    view = view[torch.zeros(len(body.points), dtype=torch.long)]
     columns, rows, inside = locate(body.points, view)
-    behind = (view.to_camera(body.points)[..., 2].clamp(min=0.05) / depth[rows, columns]).log()
+    behind = (_depths(view, body) / depth[rows, columns]).log()
     across, down = shrunk(view.size, _CELLS_ACROSS)
     return behind, rows * down // view.size[1] * across + columns * across // view.size[0], inside
+
+
+def _depths(view: Camera, body: BodyPoints) -> Tensor:
+    towards = view.world_to_camera[0, 2]
+    return (body.points @ towards[:3] + towards[3]).clamp(min=0.05)
 
 
 def _gather(values: Tensor, cells: Tensor, used: Tensor, view: Camera, reduce: str) -> Tensor:

@@ -41,7 +41,7 @@ class DepthModel:
     def __call__(self, picture: Tensor) -> Tensor:
         processor, network = self._parts
         height, width, _ = picture.shape
-        margin = max(height, width) // 24  # networks go wrong along the picture's edges
+        margin = max(height, width) // 14  # networks go wrong along the picture's edges
         padded = np.pad(picture.numpy(), [(margin, margin), (margin, margin), (0, 0)], "reflect")
         size = _reading_size(processor, *padded.shape[:2])
         inputs = processor(

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from remove_diffusers.camera import Camera
-from remove_diffusers.scene.filters import dilate
+from remove_diffusers.scene.filters import dilate, inpaint
 from remove_diffusers.scene.median import masked_median
 from remove_diffusers.scene.surface import same_view, world_rays
 
@@ -69,7 +69,7 @@ def make_plate(frames: Tensor, people: Tensor, camera: Camera, view: Camera) -> 
     clear = (~covered).sum(dim=0)
     seen = clear >= max(1, round(0.1 * len(frames)))
     seen = ~dilate(~seen, 2)
-    return Plate(_inpaint(masked_median(frames, covered), seen), seen, view)
+    return Plate(inpaint(masked_median(frames, covered), seen), seen, view)
 
 
 def _margin(mask: Tensor) -> int:
@@ -104,15 +104,3 @@ def _warp(images: Tensor, homographies: Tensor, view: Camera, outside: int) -> T
         for image, warp in zip(images.numpy(), warps, strict=True)
     ]
     return torch.from_numpy(np.stack(warped))
-
-
-def _inpaint(picture: Tensor, seen: Tensor) -> Tensor:
-    """Paint what was never seen, at a small size: the depth network needs no detail there."""
-    height, width = seen.shape
-    small = (max(1, width // 3), max(1, height // 3))
-    unseen = cv2.resize((~seen).float().numpy(), small, interpolation=cv2.INTER_AREA) > 0
-    shrunk = cv2.resize(picture.numpy(), small, interpolation=cv2.INTER_AREA)
-    painted = cv2.inpaint(shrunk, unseen.view(np.uint8), 3, cv2.INPAINT_TELEA)
-    return torch.where(
-        seen[..., None], picture, torch.from_numpy(cv2.resize(painted, (width, height)))
-    )

@@ -15,11 +15,11 @@ from remove_diffusers.progress import Timings, track
 from remove_diffusers.rendering import BodyRenderer
 from remove_diffusers.scene import calibration
 from remove_diffusers.scene.background import Background
-from remove_diffusers.scene.calibration import BodyPoints
 from remove_diffusers.scene.depth_model import DepthEstimator
-from remove_diffusers.scene.filters import bridge, dilate, sharpen_edges
+from remove_diffusers.scene.evidence import BodyPoints
 from remove_diffusers.scene.plate import Plate, choose_views, make_plate
 from remove_diffusers.scene.surface import Surface, same_view, shrunk
+from remove_diffusers.scene.tidying import tidy
 from remove_diffusers.video import Video
 
 PeopleMasks = Callable[[int, Size], Tensor]
@@ -50,16 +50,12 @@ def estimate_background(
         frames = video[sampled].resampled(size).tensor()
         masks = torch.stack([people(frame, size) for frame in range(len(video))[sampled]])
         camera = motion.camera[sampled].resized(size)
-        vertices, present = body.vertices(motion[sampled]), motion.present[sampled]
-        points = _sight(vertices[present], masks[present], camera[present])
-        masks |= BodyRenderer(body, motion[sampled], camera).render()[1] > 0  # a mask may fail
-        if replacement is not None:
-            unseen = body.vertices(replacement[_sampled(len(replacement))])
-            silent = torch.zeros(unseen.shape[:2], dtype=torch.bool)
-            points += BodyPoints(unseen, silent, silent)
+        covered = masks | (
+            BodyRenderer(body, motion[sampled], camera).render()[1] > 0
+        )  # masks fail
         distance = 1.5 * float(camera.to_camera(motion.root[sampled, None]).norm(dim=-1).median())
         plates = [
-            make_plate(frames[near], masks[near], camera[near], camera[key : key + 1])
+            make_plate(frames[near], covered[near], camera[near], camera[key : key + 1])
             for key, near in choose_views(camera, distance)
         ]
 
@@ -70,14 +66,18 @@ def estimate_background(
         ]
 
     with timings.step("scale"):
-        depths = [
-            bridge(sharpen_edges(depth), plate.seen)
-            for depth, plate in zip(depths, plates, strict=True)
-        ]
+        present = motion.present[sampled]
+        points = BodyPoints.unseen(body, motion[sampled])
+        points = points.sighted(frames[present], masks[present], camera[present], plates[0])
+        if replacement is not None:
+            points += BodyPoints.unseen(body, replacement[_sampled(len(replacement))])
+        depths = [tidy(depth, plate) for depth, plate in zip(depths, plates, strict=True)]
         scale, cue = calibration.fit_scale(depths[0], plates[0].camera, points)
 
         def calibrated(depth: Tensor, view: Camera) -> Tensor:
-            return calibration.clear_body(calibration.meet_feet(depth, view, points), view, points)
+            depth = calibration.meet_feet(depth, view, points, reach=0.1)
+            depth = calibration.clear_body(depth, view, points)
+            return calibration.meet_feet(depth, view, points, reach=0.03)
 
         views = [(scale * depth, plate.camera) for depth, plate in zip(depths, plates, strict=True)]
         background = _joined(views, _ESTIMATE_TOLERANCE, calibrated)
@@ -105,17 +105,6 @@ def known_background(depth: Tensor, camera: Camera) -> Background:
 
 def _sampled(count: int) -> slice:
     return slice(None, None, -(-count // SAMPLED_FRAMES))
-
-
-def _sight(vertices: Tensor, masks: Tensor, camera: Camera) -> BodyPoints:
-    """Ask each frame's mask whether the person shows at each vertex."""
-    columns, rows, inside = calibration.locate(vertices, camera)
-    shown, covered = torch.zeros_like(inside), torch.zeros_like(inside)
-    for frame, mask in enumerate(masks):
-        on_person = dilate(mask, max(camera.size) // 100)[rows[frame], columns[frame]]
-        if on_person[inside[frame]].float().mean() > 0.05:  # or else this is not their mask
-            shown[frame], covered[frame] = inside[frame] & on_person, inside[frame] & ~on_person
-    return BodyPoints(vertices, shown, covered)
 
 
 def _checked(depth: Tensor, plate: Plate) -> Tensor:

@@ -11,6 +11,7 @@ from remove_diffusers.rendering import render_mesh
 from remove_diffusers.scene.filters import dilate, erode
 
 _POINTS_ACROSS = 320
+_STEEPEST_FLOOR = 0.4
 _TEAR = 0.04  # the step in depth between neighbours, as a share of it, that parts two objects
 
 
@@ -90,7 +91,8 @@ class Surface:
             slope = torch.linalg.solve(
                 weighted.T @ places + 0.01 * torch.eye(3), weighted.T @ heights
             )
-        if ((places @ slope - heights).abs() < 0.08).sum() <= 0.03 * len(level):
+        support = ((places @ slope - heights).abs() < 0.08).sum() / len(level)
+        if not support > 0.03 or slope[:2].norm() > _STEEPEST_FLOOR:
             return None
         along_x, along_z, height = slope[:, 0].tolist()
         return torch.tensor([-along_x, 1, -along_z, -height])
