@@ -68,7 +68,7 @@ def main() -> None:
 
     print(f"{len(read_motion_file(arguments.bvh))} frames of BVH, ms")
     for name, read in {
-        "read_motion_file": lambda: read_motion_file(arguments.bvh),
+        "read_motion_file, retargeted": lambda: read_motion_file(arguments.bvh),
         "pybvh, with no retargeting": lambda: pybvh.read_bvh_file(arguments.bvh).joint_positions(),
     }.items():
         print(f"  {name:30} {milliseconds(read):6.1f}")

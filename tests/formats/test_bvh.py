@@ -80,21 +80,22 @@ def test_the_cmu_walker_faces_the_way_it_walks(shared_data):
     assert motion.posed[0][:, 0, 2, 2].min() > 0.9
 
 
-@given(st.integers(0, 2**32))
-def test_an_export_reads_back_as_it_was(tmp_path_factory, seed):
+@given(st.integers(0, 2**32), st.booleans())
+def test_an_export_reads_back_as_it_was(tmp_path_factory, seed, refined):
     random = torch.Generator().manual_seed(seed)
     motion = replace(
         WALK[:6],
         fps=29.97,
+        refined=refined,
         rotations=2 * torch.randn(6, len(JOINT), 3, generator=random),
         root=5 * torch.randn(6, 3, generator=random),
         offsets=WALK.offsets * (0.7 + 0.6 * torch.rand(len(JOINT), 1, generator=random)),
     )
-    motion.rotations[0] = torch.tensor([torch.pi / 2, 0, 0])  # gimbal lock
+    motion.rotations[:2] = torch.pi / 2 * torch.eye(3)[:2, None]  # gimbal lock in either order
     path = tmp_path_factory.getbasetemp() / "export.bvh"
     write_bvh(motion, path)
     back = read_motion_file(path)
-    assert back.fps == 29.97
+    assert (back.fps, back.refined) == (29.97, refined)
     assert (back.joints - motion.joints).norm(dim=-1).max() < 1e-3
 
 

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -26,8 +26,8 @@ _STATEMENT = re.compile(
     r"|\bOFFSET(?P<offset>(?:\s+[^\s}]+){3})|(?P<channel>\b[XYZ](?:position|rotation))",
     re.IGNORECASE,
 )
-_POSITIONS = ["xposition", "yposition", "zposition"]
-_ROTATIONS = ["zrotation", "xrotation", "yrotation"]  # the order that we write
+# BVH has no room for notes, so our rotation order says whether a motion has been refined.
+_ORDER_IF_REFINED = {True: "ZXY", False: "ZYX"}
 
 
 @dataclass
@@ -56,10 +56,11 @@ def read_bvh(path: Path) -> Motion:
     values = numbers(data, "MOTION", (None, sum(len(joint.channels) for joint in joints)))
     offsets = numbers(data, "OFFSET", (None, 3))
     rotations, shifts = _local_transforms(joints, offsets, values)
-    if _is_our_export(joints):
-        order = np.argsort([JOINT[joint.name] for joint in joints])
-        turns = roma.rotmat_to_rotvec(rotations[:, order])
-        return plain_motion(turns, shifts[:, 0], offsets[order], fps)
+    for refined, order in _ORDER_IF_REFINED.items():
+        if _is_our_export(joints, order):
+            ours = np.argsort([JOINT[joint.name] for joint in joints])
+            turns = roma.rotmat_to_rotvec(rotations[:, ours])
+            return replace(plain_motion(turns, shifts[:, 0], offsets[ours], fps), refined=refined)
     return retarget(_posed_rig(joints, offsets, rotations, shifts), fps)
 
 
@@ -97,7 +98,7 @@ def _local_transforms(
     for number, joint in enumerate(joints):
         for channel, column in zip(joint.channels, columns, strict=False):
             axis = "xyz".index(channel[0])
-            if channel in _ROTATIONS:
+            if channel.endswith("rotation"):
                 angle = column.deg2rad()[:, None]
                 cosine, sine = angle.cos(), angle.sin()
                 u, v = (rotations[number, ..., (axis + step) % 3] for step in (1, 2))
@@ -132,26 +133,28 @@ def _descendants(joint: int) -> list[int]:
     return [joint, *(below for child in children for below in _descendants(child))]
 
 
-def _channels(joint: int) -> list[str]:
-    return _ROTATIONS if joint else _POSITIONS + _ROTATIONS
+def _channels(joint: int, order: str) -> list[str]:
+    positions = [] if joint else ["xposition", "yposition", "zposition"]
+    return positions + [f"{axis}rotation" for axis in order.lower()]
 
 
-def _is_our_export(joints: list[_Joint]) -> bool:
+def _is_our_export(joints: list[_Joint], order: str) -> bool:
     """Such a file is in metres on our floor already, and comes back exactly as it left."""
-    layout = [(JOINT_NAMES[joint], _channels(joint)) for joint in _descendants(0)]
+    layout = [(JOINT_NAMES[joint], _channels(joint, order)) for joint in _descendants(0)]
     x, height, z = joints[0].offset
     return [(j.name, j.channels) for j in joints] == layout and x == z == 0 and 0.2 < height < 2
 
 
 def write_bvh(motion: Motion, path: PathLike) -> None:
     """Write a BVH in metres with Y up, which Blender imports with its default settings."""
+    order = _ORDER_IF_REFINED[motion.refined]
     rotations = roma.rotvec_to_rotmat(motion.rotations[:, _descendants(0)].double())
     # Unwrapped, so that a program that interpolates the curves adds no spins.
-    angles = np.unwrap(roma.rotmat_to_euler("ZXY", rotations).numpy(), axis=0)
+    angles = np.unwrap(roma.rotmat_to_euler(order, rotations).numpy(), axis=0)
     table = np.hstack([motion.root.numpy(), np.degrees(angles).reshape(len(motion), -1)])
     header = [
         "HIERARCHY",
-        *_describe(0, motion.offsets),
+        *_describe(0, motion.offsets, order),
         "MOTION",
         f"Frames: {len(motion)}",
         f"Frame Time: {1 / motion.fps:.9f}",
@@ -160,14 +163,14 @@ def write_bvh(motion: Motion, path: PathLike) -> None:
         np.savetxt(partial, table, fmt="%.5f", header="\n".join(header), comments="")
 
 
-def _describe(joint: int, offsets: Tensor) -> list[str]:
+def _describe(joint: int, offsets: Tensor, order: str) -> list[str]:
     def offset(vector: Tensor) -> str:
         return "OFFSET " + " ".join(f"{value:.6f}" for value in vector.tolist())
 
     children = [child for child, parent in enumerate(PARENTS) if parent == joint]
-    channels = [channel.capitalize() for channel in _channels(joint)]
+    channels = [channel.capitalize() for channel in _channels(joint, order)]
     lines = [offset(offsets[joint]), f"CHANNELS {len(channels)} {' '.join(channels)}"]
-    lines += [line for child in children for line in _describe(child, offsets)]
+    lines += [line for child in children for line in _describe(child, offsets, order)]
     if not children:
         lines += ["End Site", "{", "\t" + offset(0.7 * offsets[joint]), "}"]
     title = f"{'JOINT' if joint else 'ROOT'} {JOINT_NAMES[joint]}"
