@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from remove_diffusers import Camera, InputError
+from remove_diffusers.motion import recover_motion
+from remove_diffusers.synthetic import builtin_motion, draw_clip, front_camera
 from remove_diffusers.video import read_image, read_video
 
 STEP = 6  # grey levels between one frame and the next
@@ -256,3 +258,29 @@ def test_damaged_files_are_read_or_refused(tmp_path_factory, name, seed):
         assert video.tensor().shape == (len(video), *video.size[::-1], 3)
     except InputError as error:
         assert name in str(error)
+
+
+def test_one_clip_saved_in_four_ways_gives_one_motion(tmp_path):
+    motion = builtin_motion(frames=40, fps=25)
+    frames = draw_clip(motion, front_camera(motion, (384, 512)), seed=1).frames.numpy()
+    kept = [index for index in range(40) if index < 20 or index % 5 != 1]
+
+    def fine(stream):
+        stream.cctx.options |= {"crf": "16", "b": "0"}
+
+    def turned(stream):
+        fine(stream)
+        stream.set_display_rotation(90)
+
+    upright, *others = (
+        recover_motion(path).motion.joints[:, :22]
+        for path in (
+            encode(tmp_path / "upright.mp4", frames, prepare=fine),
+            encode(tmp_path / "turned.mp4", np.rot90(frames, -1, (1, 2)).copy(), prepare=turned),
+            encode(
+                tmp_path / "gaps.mp4", frames[kept], millis=[40 * i for i in kept], prepare=fine
+            ),
+            encode(tmp_path / "web.webm", frames, "libvpx-vp9", prepare=fine),
+        )
+    )
+    assert max((joints - upright).norm(dim=-1).mean() for joints in others) < 0.015
