@@ -5,7 +5,7 @@ from importlib import import_module
 
 import typer
 
-from remove_diffusers.cli.console import errors, progress_bars
+from remove_diffusers.cli.console import progress_bars, reporting_errors
 from remove_diffusers.errors import InputError
 
 # Each name is a module of this package that holds a function of the same name.
@@ -30,9 +30,5 @@ for name in COMMANDS:
 
 
 def main(arguments: list[str] | None = None) -> None:
-    try:
-        with progress_bars():
-            app(arguments, prog_name="remove-diffusers")
-    except (InputError, OSError) as error:
-        errors.print("error:", *str(error).split())
-        sys.exit(1)
+    with reporting_errors(), progress_bars():
+        app(arguments, prog_name="remove-diffusers")

@@ -1,6 +1,7 @@
 """What the commands share: progress bars, the closing summary and argument types."""
 
 import re
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -34,6 +35,16 @@ def progress_bars() -> Iterator[None]:
     finally:
         if tasks:
             bars.stop()
+
+
+@contextmanager
+def reporting_errors() -> Iterator[None]:
+    """End with one line, and no traceback, on an error that the user can act on."""
+    try:
+        yield
+    except (InputError, OSError) as error:
+        errors.print("error:", *str(error).split())
+        sys.exit(1)
 
 
 def summarise(written: Iterable[Path]) -> None:

@@ -11,7 +11,8 @@ from remove_diffusers.motion.prior.inputs import CUE_NAMES, lifter_input, middle
 from remove_diffusers.motion.prior.network import FPS, KEY_OTHER_SIDE, LIMB_KEYS, Belief
 from remove_diffusers.motion.prior.weights import trained
 from remove_diffusers.motion.series import fill_gaps, retime, smooth
-from remove_diffusers.tracking import LANDMARK, Track, Tracking
+from remove_diffusers.motion.sides import untangle
+from remove_diffusers.tracking import LANDMARK, LANDMARK_NAMES, Track, Tracking
 
 _CUES = [LANDMARK[name] for name in CUE_NAMES]
 _FOCAL_SPREAD = 0.22  # of the log of the focal length, about the usual one
@@ -73,6 +74,8 @@ class Lifted:
 
 def lift(track: Track, tracking: Tracking, rate: float, learnt: bool) -> Lifted:
     """Without `learnt`, the joints are the tracker's own and only the camera is estimated."""
+    if learnt:
+        track = _untangled(track, tracking.fps)
     sight, focal = Sight.of(track, tracking, FPS), tracking.egomotion.focal
     belief, guess = _believe(sight, focal, tracking.fps)
     if tracking.egomotion.still:
@@ -94,6 +97,18 @@ def lift(track: Track, tracking: Tracking, rate: float, learnt: bool) -> Lifted:
     to_first = torch.block_diag(torch.stack([right, up, right.cross(up, dim=0)], 1), torch.ones(1))
     camera = replace(camera, world_to_camera=camera.world_to_camera @ to_first)
     return Lifted(camera, view @ to_first[:3, :3], belief, hips @ to_first[:3, :3])
+
+
+def _untangled(track: Track, fps: float) -> Track:
+    # The tracker's depth is too rough to count as much as what the picture shows.
+    rough = track.points_3d.where(track.seen[:, None, None], torch.nan) * torch.tensor([1, 1, 0.4])
+    order, signs = untangle(rough, LANDMARK_NAMES, fps, views="z")
+    return replace(
+        track,
+        points=track.points.take_along_dim(order[..., None], 1),
+        points_3d=signs * track.points_3d.take_along_dim(order[..., None], 1),
+        visibility=track.visibility.gather(1, order),
+    )
 
 
 def _believe(sight: Sight, focal: float, fps: float) -> tuple[Belief, Tensor]:

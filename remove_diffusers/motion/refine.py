@@ -23,10 +23,11 @@ from remove_diffusers.motion.formats import read_motion_file
 from remove_diffusers.motion.keys import key_joints, presence
 from remove_diffusers.motion.motion import Motion
 from remove_diffusers.motion.prior.inputs import middle, repairer_input
-from remove_diffusers.motion.prior.network import FPS, LIMB_KEYS
+from remove_diffusers.motion.prior.network import FPS, KEY_NAMES, LIMB_KEYS
 from remove_diffusers.motion.prior.weights import trained
 from remove_diffusers.motion.repairs import Report, find_repairs
 from remove_diffusers.motion.series import fill_gaps, retime, smooth
+from remove_diffusers.motion.sides import untangle
 
 # Metres by which rigs disagree about where each key is: limbs, feet and hands, then the torso.
 _LEEWAY = torch.tensor([0.004] * LIMB_KEYS + [0.012] * 4 + [0.03] * 3)[:, None]
@@ -60,18 +61,11 @@ def refine_motion(motion: Motion) -> tuple[Motion, Report]:
 
 def _fit(joints: Tensor, names: Sequence[str], fps: float, refine: bool) -> tuple[Motion, Report]:
     keys, scale = key_joints(joints, names)
-    known = keys.isfinite().all(-1)
-    hips = middle(fill_gaps(keys, known), "hip")
-    filled = fill_gaps(keys - hips, known) + hips
-
-    def at(rate: float, count: int | None = None) -> tuple[Tensor, Tensor]:
-        return retime(filled, fps, rate, count), retime(known.double(), fps, rate, count) > 0.5
-
     rate = working_rate(fps)
-    seen, sure = at(rate)
+    seen, sure = _retimed(keys, fps, rate)
     report: Report = {}
     if refine:
-        state, planted = _repair(*at(FPS), rate, len(seen))
+        state, planted = _repair(*_retimed(_untangled(keys, fps), fps, FPS), rate, len(seen))
         fitted = state.pose()[1][:, KEY_POINTS]
         limbs = (x[:, :LIMB_KEYS] for x in (seen, sure, fitted))
         report = find_repairs(*limbs, planted[:, :2] > 0.5, rate)
@@ -85,11 +79,30 @@ def _fit(joints: Tensor, names: Sequence[str], fps: float, refine: bool) -> tupl
         state = on_its_floor(state)
     state = replace(state, root=state.root - torch.tensor([0, state.floor[2], 0]))
     motion = to_motion(state, rate, scale).resampled(fps, len(joints))
-    return replace(motion, present=presence(known.any(1), fps), refined=refine), report
+    return replace(
+        motion, present=presence(keys[..., 0].isfinite().any(1), fps), refined=refine
+    ), report
+
+
+def _hips(keys: Tensor) -> Tensor:
+    return middle(fill_gaps(keys, keys.isfinite()), "hip")
+
+
+def _retimed(keys: Tensor, fps: float, rate: float) -> tuple[Tensor, Tensor]:
+    """The keys at another rate with their gaps filled, and (T, 19) which of them were seen."""
+    known, hips = keys.isfinite().all(-1), _hips(keys)
+    filled = fill_gaps(keys - hips, known) + hips
+    return retime(filled, fps, rate), retime(known.double(), fps, rate) > 0.5
+
+
+def _untangled(keys: Tensor, fps: float) -> Tensor:
+    hips = _hips(keys)
+    order, signs = untangle(keys - hips, KEY_NAMES, fps, views="zx")
+    return hips + signs * (keys - hips).take_along_dim(order[..., None], 1)
 
 
 def _repair(keys: Tensor, known: Tensor, rate: float, count: int) -> tuple[State, Tensor]:
-    """Ask the repairer about keys at its own rate, and fit `count` frames at `rate` to its answer."""
+    """Fit `count` frames at `rate` to what the repairer makes of keys at its own rate."""
     shown = repairer_input(keys.float(), known)
     belief = trained("repairer").believe(shown.features, shown.guess)
     targets, spread, planted = (

@@ -39,10 +39,11 @@ class Sighting:
     colours: np.ndarray  # (7, 3) RGB from 0 to 1, from the face down to the shins
 
     @property
-    def box(self) -> np.ndarray:
-        """x0, y0, x1, y1 around the landmarks, with room for hair and clothes."""
-        margin = 0.07 * self.next_crop.side
-        return np.concatenate([self.points.min(0) - margin, self.points.max(0) + margin])
+    def boxes(self) -> list[np.ndarray]:
+        """x0, y0, x1, y1 of six bands that cover the person, with room for hair and clothes."""
+        points, margin = np.concatenate([self.mask_points, self.points]), 0.04 * self.crop.side
+        bands = np.array_split(points[points[:, 1].argsort()], 6)
+        return [np.concatenate([band.min(0) - margin, band.max(0) + margin]) for band in bands]
 
     @property
     def confidence(self) -> float:

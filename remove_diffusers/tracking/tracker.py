@@ -50,7 +50,7 @@ def track_people(video: Video, models: LandmarkModels | None = None) -> Tracking
                     follower.consider(region._replace(side=1.25 * min(region.side, size[1])))
                 for person in follower.in_view[:2]:
                     hands[person] = beside.submit(hand_estimator, frame, person)
-            boxes = np.array([person.box / scale for person in follower.in_view])
+            boxes = np.array([person.boxes for person in follower.in_view]) / scale
             camera_updates.append(beside.submit(camera.update, frame, boxes))
     for update in camera_updates:
         update.result()

@@ -39,13 +39,14 @@ def distort(points: Tensor, names: Sequence[str], share: Tensor) -> Tensor:
         growth = swell * uniform(-0.4, 0.4, batch) * (torch.rand(batch) < share)
         base = points[..., torch.arange(batch), bases[limb], :][..., None, :]
         points = points + (growth[..., None] * limbs[limb])[..., None] * (points - base)
-    for _ in range(3):
+    # Most swaps and flips are undone before a network sees them, so few are dealt here.
+    for _ in range(2):
         pair = limbs.view(2, 2, count).any(1)[torch.randint(2, (batch,))]
-        swapped = span(share, 1, 20, batch)[..., None] & pair
+        swapped = span(0.3 * share, 1, 20, batch)[..., None] & pair
         points = points[..., other, :].where(swapped[..., None], points)
     for _ in range(2):
         depth = torch.where(sometimes(0.8, batch, 1, 1), torch.tensor([1, 1, -1]), 1)
-        flipped = span(0.7 * share, 1, 20, batch)[..., None, None]
+        flipped = span(0.1 * share, 1, 20, batch)[..., None, None]
         points = (points[..., other, :] * depth).where(flipped, points)
     for _ in range(8):
         one = torch.eye(count, dtype=torch.bool)[torch.randint(count, (batch,))]

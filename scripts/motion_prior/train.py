@@ -4,9 +4,9 @@ python scripts/motion_prior/train.py lifter --mocap DIR --errors errors.safetens
 """
 
 import argparse
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import torch
@@ -14,13 +14,18 @@ from corpus import Corpus
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.optim.lr_scheduler import LambdaLR
 from tracker_errors import TrackerErrors
 
 from examples import Batch, lifter_batch, repairer_batch
 from remove_diffusers.motion.prior.network import Belief, PriorNetwork
-from remove_diffusers.motion.prior.weights import SIZES
 
-POOL = 8  # batches made at once; each is used twice, since making costs more than learning
+SIZES = {
+    "lifter": {"features": 174, "width": 192, "depth": 8},
+    "repairer": {"features": 159, "width": 160, "depth": 8},
+}
+_MATRICES = ("expand.weight", "contract.weight")
+POOL = 4  # batches made at once, and each used twice
 
 
 def losses(network: PriorNetwork, batch: Batch) -> dict[str, Tensor]:
@@ -52,33 +57,23 @@ def losses(network: PriorNetwork, batch: Batch) -> dict[str, Tensor]:
     }
 
 
-def graphed(work: Callable[[], None]) -> Callable[[], None]:
-    """On a GPU, replay `work` as one graph: its many small kernels cost more to launch than run."""
-    if not torch.cuda.is_available():
-        return work
-    torch.cuda.synchronize()
-    with torch.cuda.stream(torch.cuda.Stream()):
-        for _ in range(3):
-            work()
-    torch.cuda.synchronize()
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        work()
-    return graph.replay
+def batches(make: Callable[..., Batch], size: int) -> Iterator[Batch]:
+    while True:
+        pool = vars(make(batch=POOL * size))
+        for rows in torch.cat([torch.randperm(POOL * size) for _ in range(2)]).split(size):
+            yield Batch(**{name: x[:, rows].nan_to_num() for name, x in pool.items()})
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("network", choices=SIZES)
     parser.add_argument("--mocap", type=Path, required=True)
-    parser.add_argument("--errors", type=Path, help="from tracker_errors.py; for the lifter")
+    parser.add_argument("--errors", type=Path, help="from measure_tracker.py; for the lifter")
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--seconds", type=float, default=120)
-    parser.add_argument("--batch", type=int, default=128)
+    parser.add_argument("--steps", type=int, default=7000)
+    parser.add_argument("--batch", type=int, default=24)
     args = parser.parse_args()
 
-    cuda = torch.cuda.is_available()
-    torch.set_default_device("cuda" if cuda else "cpu")
     torch.manual_seed(0)
     make: Callable[..., Batch] = repairer_batch
     if args.network == "lifter":
@@ -86,37 +81,34 @@ def main() -> None:
         errors.load_state_dict(load_file(args.errors))
         make = partial(lifter_batch, errors=errors)
     corpus, network = Corpus(args.mocap, "train"), PriorNetwork(**SIZES[args.network])
-    rate = torch.tensor(0.0)
-    optimiser = torch.optim.AdamW(
-        network.parameters(), rate, (0.9, 0.98), weight_decay=0.05, fused=True, capturable=cuda
-    )
-    pool = vars(make(corpus, batch=POOL * args.batch))
-    batch = Batch(**{name: x[:, : args.batch].contiguous() for name, x in pool.items()})
-    if cuda:
-        for block in network.blocks:
-            block.compile()
+    matrices = [p for name, p in network.blocks.named_parameters() if name.endswith(_MATRICES)]
+    others = [p for p in network.parameters() if all(p is not matrix for matrix in matrices)]
+    optimisers = [
+        torch.optim.Muon(matrices, 3e-3, 0.05, ns_steps=4, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.AdamW(others, 3e-3, (0.9, 0.98), weight_decay=0, fused=True),
+    ]
+    schedules = [
+        LambdaLR(optimiser, lambda step: min((step + 1) / 100, 1, (1 - step / args.steps) / 0.7))
+        for optimiser in optimisers
+    ]
+    for block in network.blocks:
+        block.compile(dynamic=False)
 
-    def learn() -> None:
-        optimiser.zero_grad()
-        torch.stack(list(losses(network, batch).values())).sum().backward()
+    recent = []
+    for step, batch in enumerate(islice(batches(partial(make, corpus), args.batch), args.steps), 1):
+        parts = losses(network, batch)
+        recent.append(torch.stack(list(parts.values())))
+        network.zero_grad()
+        recent[-1].sum().backward()
+        recent[-1].detach_()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 0.3)
-        optimiser.step()
-
-    step, steps, start = graphed(learn), 0, time.perf_counter()
-    while (done := (time.perf_counter() - start) / args.seconds) < 1:
-        rate.fill_(2e-3 * min(done / 0.03, 1, (1 - done) / 0.7))
-        pool = vars(make(corpus, batch=POOL * args.batch))
-        order = torch.cat([torch.randperm(POOL * args.batch) for _ in range(2)])
-        for rows in order.split(args.batch):
-            for name, x in pool.items():
-                getattr(batch, name).copy_(x[:, rows].nan_to_num())
-            step()
-            steps += 1
-
-    save_file({name: x.half().cpu() for name, x in network.state_dict().items()}, args.out)
-    with torch.no_grad(), torch.compiler.set_stance("force_eager"):
-        figures = losses(network.eval(), make(corpus, batch=POOL * args.batch))
-    print(args.network, steps, "steps", {name: round(float(x), 4) for name, x in figures.items()})
+        for part in (*optimisers, *schedules):
+            part.step()
+        if step % 250 == 0 or step == args.steps:
+            means = zip(parts, torch.stack(recent).mean(0).tolist(), strict=True)
+            print(step, *(f"{name} {mean:.4f}" for name, mean in means), flush=True)
+            save_file({name: x.half() for name, x in network.state_dict().items()}, args.out)
+            recent.clear()
 
 
 if __name__ == "__main__":

@@ -47,7 +47,6 @@ class _Block(nn.Module):
         self.norm = nn.LayerNorm(width)
         self.taps = nn.Parameter(0.2 * torch.randn(6, width))  # five frames and the window's mean
         self.expand = nn.Linear(width, 3 * width)
-        self.dropout = nn.Dropout(0.1)
         self.contract = nn.Linear(3 * width // 2, width)
 
     def forward(self, x: Tensor, valid: Tensor) -> Tensor:
@@ -57,7 +56,7 @@ class _Block(nn.Module):
         for tap in range(5):
             context = context + self.taps[tap] * padded[tap * self.dilation :][: len(x)]
         value, gate = self.expand(context).chunk(2, -1)
-        return x + self.contract(self.dropout(value * nn.functional.silu(gate)))
+        return x + self.contract(value * nn.functional.silu(gate))
 
 
 class PriorNetwork(nn.Module):
