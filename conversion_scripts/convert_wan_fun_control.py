@@ -19,8 +19,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 
 from remove_diffusers.backbones import WanBackbone, load_backbone
-from remove_diffusers.cli.console import summarise
-from remove_diffusers.cli.scripts import run_script
+from remove_diffusers.cli.console import reporting_errors, summarise
 from remove_diffusers.errors import InputError
 from remove_diffusers.hub import ControlAdapter
 from remove_diffusers.hub.packing import packed_repo
@@ -132,4 +131,5 @@ def write_transformer(transformer: Any, locations: dict[str, Any], folder: Path)
 
 
 if __name__ == "__main__":
-    run_script(main)
+    with reporting_errors():
+        typer.run(main)

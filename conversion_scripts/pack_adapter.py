@@ -13,8 +13,7 @@ import typer
 from diffusers import FlowMatchEulerDiscreteScheduler as Euler
 
 from remove_diffusers.backbones import load_backbone
-from remove_diffusers.cli.console import summarise
-from remove_diffusers.cli.scripts import run_script
+from remove_diffusers.cli.console import reporting_errors, summarise
 from remove_diffusers.hub import ControlAdapter
 from remove_diffusers.hub.packing import packed_repo
 from remove_diffusers.hub.repos import read_index
@@ -41,4 +40,5 @@ def main(
 
 
 if __name__ == "__main__":
-    run_script(main)
+    with reporting_errors():
+        typer.run(main)
