@@ -41,7 +41,7 @@ def _cogvideox():
         tokenizer=AutoTokenizer.from_pretrained(FUN_CONTROL / "base" / "tokenizer"),
         text_encoder=T5EncoderModel(text).eval(),
         vae=AutoencoderKLCogVideoX(
-            block_out_channels=(8, 8, 8, 8),
+            block_out_channels=(4, 4, 4, 4),
             latent_channels=4,
             layers_per_block=1,
             norm_num_groups=2,

@@ -2,7 +2,7 @@ import pytest
 import torch
 import torch.distributed as dist
 from diffusers import ContextParallelConfig
-from pipeline_calls import distance, guided, plain
+from pipeline_calls import distance, guided, plain, seeded
 from tiny_models import BASES, tiny_adapter, tiny_stock
 from torch.distributed.device_mesh import init_device_mesh
 
@@ -24,10 +24,10 @@ def test_offloading_changes_nothing(pipe, offload):
 
 
 def test_tiling_stays_close_to_the_plain_run(pipe, base):
-    """Another seed differs by 0.06 on Wan and 0.15 on CogVideoX."""
     size, tolerance = {"wan": ((384, 128), 0.01), "cogvideox": ((96, 64), 0.03)}[base]
     call = {"width": size[0], "height": size[1], "output_type": "pt"}
     expected = guided(pipe, **call)
+    assert (guided(pipe, **call, generator=seeded(1)) - expected).abs().mean() > 3 * tolerance
     pipe.vae.enable_tiling(*() if base == "wan" else (64, 64, 0.5, 0.5))
     assert 0 < (guided(pipe, **call) - expected).abs().mean() < tolerance
 
@@ -89,7 +89,10 @@ def rank_of_two(rank, folder, converted):
 
 
 def test_two_ranks_share_one_video(tmp_path, converted):
-    torch.multiprocessing.spawn(rank_of_two, (tmp_path, converted), nprocs=2)
+    torch.multiprocessing.set_forkserver_preload(["remove_diffusers.pipeline"])  # import once
+    torch.multiprocessing.start_processes(
+        rank_of_two, (tmp_path, converted), nprocs=2, start_method="forkserver"
+    )
 
 
 @pytest.mark.cuda
