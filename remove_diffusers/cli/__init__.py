@@ -1,15 +1,14 @@
 """The `remove-diffusers` command. Each module imports its work when it runs, so help is quick."""
 
-import sys
 from importlib import import_module
 
 import typer
 
 from remove_diffusers.cli.console import progress_bars, reporting_errors
-from remove_diffusers.errors import InputError
 
 # Each name is a module of this package that holds a function of the same name.
 COMMANDS = [
+    "demo",
     "generate",
     "motion",
     "prepare",

@@ -1,0 +1,27 @@
+"""`remove-diffusers demo`: the whole method, small enough for a CPU."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from remove_diffusers.cli.console import output, summarise
+
+
+def demo(
+    out: Annotated[Path, typer.Option(help="The folder to write into.")] = Path("outputs/demo"),
+    motion: Annotated[
+        Path | None, typer.Option(help="A motion file whose first 2.5 seconds drive the video.")
+    ] = None,
+) -> None:
+    """Repair a built-in clip's motion, and have a miniature model draw it again."""
+    from remove_diffusers.demo.run import run_demo
+    from remove_diffusers.motion import describe
+
+    written, report = run_demo(out, motion)
+    output.print(describe(report["motion"]), *report["notes"], sep="\n")
+    output.print(
+        "guided.mp4 comes from a miniature: a Wan model of 7 million weights, at 128x128, that has "
+        "seen only clips drawn like this one. The room's depth is known here, not estimated."
+    )
+    summarise(written)
