@@ -1,7 +1,7 @@
 import pytest
 import torch
 from diffusers import AutoencoderKLWan, WanTransformer3DModel
-from pipeline_calls import CASE, guided, plain
+from pipeline_calls import CASE, distance, guided, plain
 from tiny_models import tiny_adapter, tiny_stock
 
 from remove_diffusers import ReMoVePipeline
@@ -51,6 +51,26 @@ def test_the_loss_is_zero_for_the_prediction_that_the_sampler_needs(stock, base)
     assert loss_of(*arguments) > 0.1
     stock.transformer.register_forward_hook(oracle, with_kwargs=True)
     assert loss_of(*arguments) < 1e-8
+
+
+def test_each_control_token_lands_on_its_own_patch(stock, base):
+    """With the base's own patch weights, adding a guide is adding it to the noisy latents."""
+    backbone, transformer = backbone_of(stock.vae, stock.transformer), stock.transformer
+    control, guide = backbone.new_control_model(), backbone.encode_video(stock.vae, CLIP)
+    patches = transformer.patch_embedding if base == "wan" else transformer.patch_embed.proj
+    weight = patches.weight.view(backbone.inner_dim, -1, *backbone.patch_size)
+    control.slots["depth"].weight.data = weight[:, : backbone.latent_channels]
+    with torch.no_grad(), backbone.attach(transformer, control({"depth": guide})):
+        attached = plain(stock)
+
+    def add_guide(_, args, inputs):
+        latents = backbone.stock_layout(inputs["hidden_states"].clone())
+        latents[:, : backbone.latent_channels] += guide
+        return args, inputs | {"hidden_states": backbone.stock_layout(latents)}
+
+    assert distance(attached, plain(stock)) > 0.01
+    transformer.register_forward_pre_hook(add_guide, with_kwargs=True)
+    assert distance(attached, plain(stock)) < 1e-4
 
 
 def test_control_gradients_survive_checkpointing(stock, base):
