@@ -34,6 +34,8 @@ def read_camera_file(path: Path, choice: str | None = None) -> Trajectory:
         if is_json:
             raise ValueError("it has neither ReCamMaster's 'frame0' nor nerfstudio's 'camera_path'")
         return _real_estate(path)
+    except json.JSONDecodeError as error:
+        raise InputError(f"The camera file {path} is not valid JSON: {error}.") from error
     except KeyError as error:
         raise InputError(f"Cannot use the camera file {path}: {error} is missing.") from error
     except (ValueError, TypeError, OverflowError, RuntimeError) as error:

@@ -75,7 +75,7 @@ class NamedPath:
                 turn = turning(_UP, 30)
                 travel = to_subject - turn @ to_subject
             case "dolly":
-                travel = forward * progress(0.3 * (subject - eye).norm(dim=1).min())
+                travel = forward * progress(0.2 * (subject - eye).norm(dim=1).min())
             case "truck":
                 travel = right * progress(0.4 * half_view[0] * distance)
             case "crane":
@@ -86,9 +86,9 @@ class NamedPath:
             case "pan":
                 turn = turning(_UP, 0.45 * half_view[0].atan().rad2deg())
             case "tilt":
-                turn = turning(right, 0.3 * half_view[1].atan().rad2deg())
+                turn = turning(right, 0.2 * half_view[1].atan().rad2deg())
             case "zoom":
-                K[:, [0, 1], [0, 1]] *= (self.amount or 1.4) ** eased
+                K[:, [0, 1], [0, 1]] *= (self.amount or 1.25) ** eased
             case "follow":
                 path = _smoothed(subject, _FOLLOW_SMOOTHING * fps) * (1 - _UP)
                 travel = (path - path[0]) * (self.amount or 1.0)

@@ -73,8 +73,8 @@ class DepthModel:
 
 
 def _reading_size(processor: Any, height: int, width: int) -> Any:
-    """About the network's usual area, in any shape; a tall picture would cost twice that."""
+    """The network's usual area, in any shape; a tall picture would cost twice that."""
     if not getattr(processor, "keep_aspect_ratio", False):
         return processor.size
-    scale = (1.25 * processor.size["height"] * processor.size["width"] / (height * width)) ** 0.5
+    scale = (processor.size["height"] * processor.size["width"] / (height * width)) ** 0.5
     return {"height": round(height * scale), "width": round(width * scale)}

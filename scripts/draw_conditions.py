@@ -1,0 +1,51 @@
+"""Draw docs/images/conditions.jpg and cameras.jpg from the demo's built-in clip."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+
+from remove_diffusers.camera import PATH_NAMES
+from remove_diffusers.conditions import ConditionBuilder, DepthEncoding
+from remove_diffusers.synthetic import builtin_motion, draw_clip, front_camera
+
+IMAGES = Path(__file__).parents[1] / "docs" / "images"
+SIZE, TILE = (768, 512), (288, 192)
+
+
+def tile(picture: torch.Tensor, title: str) -> np.ndarray:
+    small = cv2.resize(picture.numpy(), TILE, interpolation=cv2.INTER_AREA)
+    bar = np.full((22, TILE[0], 3), 255, np.uint8)
+    cv2.putText(bar, title, (2, 16), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (0, 0, 0), 1, cv2.LINE_AA)
+    return np.pad(np.vstack([bar, small]), [(0, 2), (0, 4), (0, 0)], constant_values=255)
+
+
+def save(name: str, tiles: list[np.ndarray]) -> None:
+    sheet = np.vstack([np.hstack(tiles[start : start + 4]) for start in range(0, len(tiles), 4)])
+    cv2.imwrite(str(IMAGES / name), sheet[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 85])
+
+
+def main() -> None:
+    motion = builtin_motion(frames=24, fps=16)
+    frames = draw_clip(motion, front_camera(motion, SIZE), seed=0).frames
+    clip = ConditionBuilder().recover(frames)
+    conditions = clip.conditions()
+    pictures = {
+        "source": frames[-1],
+        "plate": clip.plates[0].picture,
+        "mesh video": conditions.mesh[-1],
+        "depth video": conditions.depth_video()[-1],
+    }
+    save("conditions.jpg", [tile(picture, title) for title, picture in pictures.items()])
+
+    tiles = []
+    for name in PATH_NAMES:
+        moved = clip.conditions(name, (2 * TILE[0], 2 * TILE[1]))
+        depth = DepthEncoding().encode(moved.depth)[-1]
+        tiles.append(tile(torch.where(moved.mask[-1, ..., None], moved.mesh[-1], depth), name))
+    save("cameras.jpg", tiles)
+
+
+if __name__ == "__main__":
+    main()
