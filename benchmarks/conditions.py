@@ -5,8 +5,8 @@
 
 `command` plays VIDEO, or a clip that the project draws, back and forth at 1280x704 for each number
 of frames, and runs `remove-diffusers conditions --camera orbit_left` on it as a user would. The
-floor is a second process that only decodes the clip once, runs the pose network once a frame and
-the depth network once, and encodes the command's three videos again.
+floor, at 121 frames, is a second process that only decodes the clip once, runs the pose network
+once a frame and the depth network once, and encodes the command's three videos again.
 """
 
 import argparse
@@ -72,13 +72,12 @@ def command(source: Path | None, lengths: list[int]) -> None:
             arguments = ["conditions", clip, "--out", folder, "--camera", "orbit_left"]
             seconds, peak = run("-m", "remove_diffusers", *arguments)
             steps = json.loads(Path(folder, "report.json").read_text())["seconds"]
-            whole, _ = run(__file__, "floor", clip)
-            floor_steps = json.loads(Path(folder, "floor.json").read_text())
-            least = whole - floor_steps.pop("reading results")
-            print(
-                f"{length} frames: {seconds:.1f} s and {peak:.2f} GB; the floor is {least:.1f} s, "
-                f"so {seconds / least:.2f}x\n  steps: {steps}\n  floor: {floor_steps}"
-            )
+            print(f"{length} frames: {seconds:.1f} s and {peak:.2f} GB; {steps}", flush=True)
+            if length == FRAMES:
+                whole, _ = run(__file__, "floor", clip)
+                steps = json.loads(Path(folder, "floor.json").read_text())
+                least = whole - steps.pop("reading results")
+                print(f"  its floor: {least:.1f} s, so {seconds / least:.2f}x; {steps}", flush=True)
 
 
 def run(*arguments: str) -> tuple[float, float]:
@@ -105,12 +104,11 @@ def floor(clip: Path) -> None:
         DepthModel()(torch.from_numpy(video[0]))
     for name in ("mesh", "depth", "preview"):
         with timings.step("reading results"):
-            frames = read_video(clip.with_name(f"{name}.mp4"))[:FRAMES].tensor()
+            frames = read_video(clip.with_name(f"{name}.mp4")).tensor()
         frames = frames[..., 0].contiguous() if name == "depth" else frames
         again = clip.with_name("again.mp4")
         with timings.step("encoding"), VideoWriter(again, FPS, precise=name == "depth") as writer:
-            for start in range(0, len(video), FRAMES):
-                writer.write(frames[: len(video) - start])
+            writer.write(frames)
     clip.with_name("floor.json").write_text(json.dumps(timings))
 
 

@@ -14,6 +14,7 @@ _FEWEST_CONTACTS = 12
 _LARGEST_FLOOR_ERROR = 0.3  # in log depth; more than this is some object, not the floor
 _SLACK = 0.06  # in log depth; a body may sink this far into a floor or a seat
 _CLEARANCE = 1.08  # nothing is pushed farther off than this many times the body
+_FOREGROUND = 0.7  # of the nearest that the body comes
 _FEWEST_VOTES = 0.2  # points a cell; a stray one is a mask's error
 _CELLS_ACROSS = 96  # corrections are smooth, so they are worked out on a coarse grid
 
@@ -48,12 +49,17 @@ def meet_feet(depth: Tensor, view: Camera, body: BodyPoints, reach: float) -> Te
 
 def clear_body(depth: Tensor, view: Camera, body: BodyPoints) -> Tensor:
     """Push back whatever the estimate puts in front of a person who was seen there."""
+    if not len(body.points):
+        return depth
     # Outlines are a few pixels out in both the depth and the masks, which proves nothing.
     behind, cells, inside = _compare(dilate(depth, max(view.size) // 60), view, body)
     buried = inside & (behind > _SLACK)
-    # Where the video says nothing, things may hide a part of the body, but not most of it.
-    swallowed = (buried & ~body.covered).sum(dim=1) > 0.6 * inside.sum(dim=1)
-    wrong = buried & (body.shown | swallowed[:, None] & ~body.covered)
+    # Where the video says nothing, only what stands well in front may hide most of the body.
+    depths = _depths(view, body)
+    in_front = depths / behind.exp() < _FOREGROUND * depths.mean(dim=1).min()
+    doubtful = buried & ~body.covered & ~in_front
+    swallowed = doubtful.sum(dim=1, keepdim=True) > 0.6 * inside.sum(dim=1, keepdim=True)
+    wrong = buried & body.shown | doubtful & swallowed
     against, agreeing = (
         blur(_gather(torch.ones_like(behind), cells, votes, view, "sum"), 1.5)
         for votes in (wrong, buried & body.covered)
@@ -63,7 +69,7 @@ def clear_body(depth: Tensor, view: Camera, body: BodyPoints) -> Tensor:
     # a misjudged wall stays near, and it stops behind the body, so the distance stays as it is.
     error, behind_body = (
         dilate(_gather(values, cells, wrong, view, "amax") * is_error, 12)
-        for values in (behind, _depths(view, body))
+        for values in (behind, depths)
     )
     push = blur(error, 6.0) * (1 - blur(agreeing > against + _FEWEST_VOTES, 1.0))
     limit = _CLEARANCE * blur(behind_body, 6.0) / blur(behind_body > 0, 6.0).clamp(min=1e-6)

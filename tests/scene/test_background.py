@@ -104,6 +104,20 @@ def test_an_error_in_the_estimate_never_swallows_the_body():
     assert (behind[mask] > 0.95 * conditions.depth[mask]).all()
 
 
+@pytest.mark.parametrize(("end", "shows"), [((0, -7), True), ((1.5, 0), False)])
+def test_a_given_motion_is_hidden_by_the_foreground_but_not_lost_in_the_far_wall(end, shows):
+    pillar = torch.tensor([[0.3, 0.0, 2.0], [1.3, 3.0, 2.2]])
+    picture, mask, room = shoot(standing(1), pillar)
+    conditions = build_conditions(
+        picture,
+        portrait=Appearance(),
+        motion=gliding(12, (0, 0), end),
+        mask=mask.expand(12, -1, -1),
+        depth_model=lambda _: room[0],
+    )
+    assert conditions.mask[0].any() and bool(conditions.mask[-1].sum() > 100) == shows
+
+
 def test_without_feet_in_view_the_scene_goes_behind_the_person():
     motion = standing(3)
     eye = torch.tensor([0, 1.4, 1.2]).expand(3, 3)
@@ -152,6 +166,17 @@ def test_a_moving_source_camera_gives_sharp_plates_and_true_depth(path):
     conditions = recover(lambda picture: next(answers)).conditions()
     assert torch.equal(conditions.camera.world_to_camera, motion.camera.world_to_camera)
     assert errors(conditions.depth, room)[~conditions.mask].quantile(0.9) < 0.05
+
+
+def test_an_open_sky_is_far_though_the_estimate_bends_it_near():
+    motion = standing(1)
+    frames, mask, room = shoot(motion)
+    frames[:, :40][~mask[:, :40]] = torch.tensor([150, 190, 240]).byte()
+    room[:, :40] = torch.linspace(5, 60, 40)[:, None]
+    conditions = build_conditions(
+        frames, None, Appearance(), motion, mask=mask, depth_model=lambda _: room[0]
+    )
+    assert conditions.depth[0, :30, :80].min() > 40
 
 
 def test_known_depth_of_every_frame_serves_a_new_camera():

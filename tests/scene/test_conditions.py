@@ -6,11 +6,13 @@ from dataclasses import replace
 import pytest
 import roma
 import torch
+from rendering.made_up_smplx import write_smplx
 from stage import gliding, shoot
 
 from remove_diffusers import InputError, Motion, build_conditions
+from remove_diffusers.body import load_body
 from remove_diffusers.conditions import OUTPUT_NAMES, ConditionBuilder, write_preview
-from remove_diffusers.rendering import Appearance
+from remove_diffusers.rendering import Appearance, BodyRenderer
 from remove_diffusers.synthetic import builtin_motion, draw_clip, front_camera
 from remove_diffusers.video import read_video, write_video
 
@@ -209,6 +211,15 @@ def test_the_command_names_the_cause_in_one_line(
     )
     assert status == 1 and cause in errors and errors.count("\n") == 1
     assert not list(tmp_path.iterdir())
+
+
+def test_the_command_draws_smplx(cli, video, tiny_depth_model, tmp_path):
+    write_smplx(tmp_path)
+    options = ["--body", "smplx", "--smplx-model", tmp_path, "--depth-model", tiny_depth_model]
+    assert cli("conditions", video, "--out", tmp_path, *options)[0] == 0
+    camera = (motion := Motion.load(tmp_path / "motion.npz")).camera
+    expected = BodyRenderer(load_body("smplx", tmp_path), motion, camera).render()[1] > 0
+    assert iou(read_video(tmp_path / "mesh.mp4").tensor().amax(dim=-1) > 20, expected) > 0.9
 
 
 def test_the_command_explains_an_empty_clip(cli, drawn, tiny_depth_model, tmp_path):

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 import torch
 
@@ -28,3 +31,12 @@ def test_a_model_that_gives_no_metres_is_refused(config, tmp_path):
 def test_a_folder_without_a_model_is_refused(tmp_path):
     with pytest.raises(InputError, match="Cannot load the depth model"):
         DepthModel(tmp_path).check()
+
+
+def test_torchvision_is_not_needed(tiny_depth_model):
+    code = (
+        "import sys; sys.modules['torchvision'] = None\n"
+        "import torch; from remove_diffusers.scene import DepthModel\n"
+        "DepthModel(sys.argv[1])(torch.zeros(40, 60, 3, dtype=torch.uint8))"
+    )
+    subprocess.run([sys.executable, "-c", code, tiny_depth_model], check=True)

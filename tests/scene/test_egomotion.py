@@ -64,6 +64,12 @@ def test_blank_frames_are_taken_as_still(shape):
     assert solved(torch.zeros(shape, dtype=torch.uint8), 100.0).still
 
 
+def test_a_change_of_exposure_is_not_motion():
+    faint = 0.15 * filmed("still", 1)[0] + torch.linspace(40, 160, SIZE[0])[:, None]
+    gains = torch.linspace(1, 1.25, 12)[:, None, None, None]
+    assert solved((gains * faint).byte(), 300.0).still
+
+
 def test_the_pose_holds_through_a_blackout():
     frames, relative, focal, _ = filmed("pan_left:10")
     found = solved(torch.cat([frames, torch.zeros_like(frames[:6]), frames[[-1] * 6]]), focal)
