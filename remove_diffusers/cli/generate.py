@@ -91,7 +91,7 @@ def generate(
     if not pending:
         return
 
-    pipe = _load(model, adapter, depth_model, landmark_models, backbone, state, share_video)
+    pipe = _load(model, adapter, depth_model, landmark_models, state, share_video)
     failures = 0
     for job, fingerprint in pending.items():
         try:
@@ -111,34 +111,24 @@ def _load(
     adapter: Text,
     depth_model: Text,
     landmark_models: Text,
-    backbone: Any,
     state: Any,
     share_video: bool,
 ) -> Any:
     import diffusers
-    import torch
     import transformers
 
-    from remove_diffusers.hub.repos import read_index
-    from remove_diffusers.pipeline import ReMoVePipeline
+    from remove_diffusers.pipeline import load_pipeline
     from remove_diffusers.tracking import LandmarkModels
 
-    if not adapter and "control_model" not in read_index(model):
-        raise InputError(f"{model} has no control adapter; name one with --adapter")
     if not errors.is_terminal:
         diffusers.logging.disable_progress_bar()
         transformers.logging.disable_progress_bar()
-    dtype = torch.float32 if state.device.type == "cpu" else torch.bfloat16
-    dtypes = {"default": dtype, "control_model": torch.float32, "vae": backbone.vae_dtype or dtype}
-    pipe = ReMoVePipeline.from_pretrained(model, dtype=dtypes)
-    if adapter:
-        pipe.load_control_adapter(adapter)
+    pipe = load_pipeline(model, adapter, state.device)
     pipe.depth_model = depth_model or pipe.depth_model
     if landmark_models:
         pipe.landmark_models = LandmarkModels(landmark_models)
     if share_video:
         pipe.enable_parallelism(diffusers.ContextParallelConfig(ulysses_degree=state.num_processes))
-    pipe.set_progress_bar_config(disable=True)  # the command draws its own bars
     plan = pipe.fit_to_device(state.device)
-    output.print(f"Running {backbone.title} on {state.device} ({plan.replace('_', ' ')}).")
+    output.print(f"Running {model} on {state.device} ({plan.replace('_', ' ')}).")
     return pipe
