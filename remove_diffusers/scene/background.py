@@ -13,13 +13,13 @@ from remove_diffusers.scene.holes import fill_holes, under
 from remove_diffusers.scene.surface import Surface, same_view, shrunk
 
 _DRAWN_ACROSS = 640  # pixels; twice the surface's own points, so more would show nothing new
-_ON_FLOOR = 0.92  # of the depth of the floor's plane
 
 
 @dataclass(frozen=True, eq=False)
 class Background:
     surface: Surface
-    distance: float  # metres; the depth of a view that shows none of the surface
+    backdrop: Surface  # stands in for what was never filmed, and holds still as no filling would
+    distance: float  # metres to the backdrop
     tolerance: float  # how far off its depth may be, as a share of it
     recording: tuple[Camera, Tensor] | None = None  # its true depth (T, H, W) from one camera
 
@@ -54,10 +54,9 @@ class Background:
         small = Camera(K, camera.world_to_camera, size)
         drawn = self.surface.draw(small, device)
         seen = drawn > 0
-        if self.floor is None:
-            depth = fill_holes(drawn, self.distance)
-        else:
-            depth = _fill_over_floor(drawn, _plane_depth(self.floor, small, device), self.distance)
+        depth = fill_holes(under(drawn, self.backdrop.draw(small, device)), self.distance)
+        if self.floor is not None:  # it carries on under and beyond all that hid it
+            depth = under(drawn, depth.clamp_(max=_plane_depth(self.floor, small, device)))
         if size == camera.size:
             return depth, seen
         full = camera.size[::-1]
@@ -80,19 +79,6 @@ def fuse(mesh: Tensor, body: Tensor, depth: Tensor, seen: Tensor, tolerance: flo
     mask = torch.zeros_like(body, dtype=torch.bool)
     mask.view(-1)[showing] = True
     return mask
-
-
-def _fill_over_floor(drawn: Tensor, floor: Tensor, default: float) -> Tensor:
-    """Fill holes as a room would: the floor carries on until it meets what stands behind it.
-
-    Where a hole's rim is floor, it counts as far off as the floor usually ends, or else a wall
-    would rise from that rim.
-    """
-    is_floor = (drawn - _ON_FLOOR * floor).sign_().clamp_(min=0)
-    ends = (drawn * is_floor).amax(dim=1, keepdim=True)
-    usual_end = ends.sum(dim=2, keepdim=True) / ends.sign().sum(dim=2, keepdim=True).clamp(min=1)
-    filled = fill_holes(is_floor.mul_(usual_end).clamp_(min=drawn), default)
-    return under(drawn, filled.clamp_(max=floor))
 
 
 def _plane_depth(plane: Tensor, camera: Camera, device: torch.device | str) -> Tensor:

@@ -1,10 +1,13 @@
 """The median of each pixel over time, leaving out the frames in which it is covered."""
 
+from concurrent.futures import ThreadPoolExecutor
+
+import cv2
 import numpy as np
 import torch
 from torch import Tensor
 
-_TILE_BYTES = 400_000  # a tile is read eight times, so it should stay in the cache
+_TILE_BYTES = 2_000_000  # a tile is read eight times, so it should stay in the cache
 
 
 def masked_median(frames: Tensor, covered: Tensor) -> Tensor:
@@ -19,11 +22,11 @@ def masked_median(frames: Tensor, covered: Tensor) -> Tensor:
     counter = np.min_scalar_type(count)
     median = np.zeros(values.shape[1:], np.uint8)
     step = max(256, _TILE_BYTES // (count * channels))
-    for start in range(0, len(median), step):
-        pixels = slice(start, start + step)
+
+    def settle(pixels: slice) -> None:
         tile, left_out = values[:, pixels].copy(), hidden[:, pixels]
         if left_out.any():  # 255 is below no candidate, so it is never counted
-            tile |= np.stack([np.negative(left_out.view(np.uint8))] * channels, axis=-1)
+            tile |= cv2.merge([np.negative(left_out.view(np.uint8))] * channels).reshape(tile.shape)
         kept = count - left_out.view(np.uint8).sum(axis=0, dtype=counter)
         rank = np.repeat((np.maximum(kept, 1) - 1) // 2, channels)
         tile, settled = tile.reshape(count, -1), median[pixels].reshape(-1)
@@ -31,4 +34,7 @@ def masked_median(frames: Tensor, covered: Tensor) -> Tensor:
         for bit in np.uint8(128) >> np.arange(8, dtype=np.uint8):
             np.less(tile, settled | bit, out=below)
             settled |= (below.view(np.uint8).sum(axis=0, dtype=counter) <= rank) * bit
+
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        list(pool.map(settle, (slice(at, at + step) for at in range(0, len(median), step))))
     return torch.from_numpy(median).reshape(frames.shape[1:])

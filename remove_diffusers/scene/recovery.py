@@ -131,4 +131,5 @@ def _joined(
         if calibrated:
             depth = calibrated(calibration.match_overlap(depth, earlier), camera)
         surface += Surface.lifted(depth, camera, keep=earlier == 0)
-    return Background(surface, float(first[::4, ::4].quantile(0.85)), tolerance)
+    distance = float(first[::4, ::4].quantile(0.85))
+    return Background(surface, surface.backdrop(views[0][1], distance), distance, tolerance)

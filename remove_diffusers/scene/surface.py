@@ -2,15 +2,17 @@
 
 from dataclasses import dataclass
 
+import roma
 import torch
 from torch import Tensor
 from torch.nn.functional import grid_sample, normalize, pad
 
-from remove_diffusers.camera import Camera, Size
+from remove_diffusers.camera import Camera, Size, intrinsics
 from remove_diffusers.rendering import render_mesh
-from remove_diffusers.scene.filters import dilate, erode
+from remove_diffusers.scene.filters import dilate, erode, spread
 
 _POINTS_ACROSS = 320
+_BACKDROP_CELLS = 48
 _STEEPEST_FLOOR = 0.4
 _TEAR = 0.04  # the step in depth between neighbours, as a share of it, that parts two objects
 
@@ -79,6 +81,23 @@ class Surface:
         """Depth (T, H, W), 0 where the surface does not show."""
         points = camera.to_camera(self.points.to(device).expand(len(camera), -1, -1))
         return render_mesh(points, self.faces, camera.K, camera.size)[1]
+
+    def backdrop(self, view: Camera, distance: float) -> "Surface":
+        """A box with walls `distance` from the eye of `view`, open wherever this surface shows."""
+        quarters = [(0, 0, 0), (0, 1, 0), (0, 2, 0), (0, 3, 0), (1, 0, 0), (3, 0, 0)]
+        turns = torch.eye(4).repeat(6, 1, 1)
+        turns[:, :3, :3] = roma.rotvec_to_rotmat(torch.tensor(quarters) * torch.pi / 2)
+        size = (_BACKDROP_CELLS, _BACKDROP_CELLS)
+        K = intrinsics(_BACKDROP_CELLS / 2, size).repeat(6, 1, 1)
+        sides = Camera(K, turns @ view.world_to_camera, size)
+        walls = []
+        for side, drawn in enumerate(self.draw(sides)):
+            # Beside far parts of this surface the wall bends to meet them, or its edge would show.
+            offset = (drawn.clamp(min=1e-3) / distance).log()
+            edge = (offset.abs() < 0.35) & dilate(drawn == 0, 2)
+            wall = distance * spread(offset * edge, edge, sigma=2.9, fade=0.01).exp()
+            walls.append(Surface.lifted(wall, sides[side : side + 1], keep=~dilate(drawn > 0, 1)))
+        return sum(walls[1:], walls[0])
 
     def floor(self) -> Tensor | None:
         """The plane (4,) that the ground near y = 0 lies in, facing up; None if little shows."""

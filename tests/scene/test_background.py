@@ -53,6 +53,18 @@ def test_no_cracks_open_when_the_camera_comes_close():
     assert errors(depth, trace(camera)[1]).max() < 0.02
 
 
+def test_what_was_never_filmed_does_not_flicker():
+    motion = standing(40)
+    depth = trace(motion.camera)[1]
+    depth[:60, 200:] = 3 + 4 * torch.rand(6, 7, generator=torch.Generator().manual_seed(0)).kron(
+        torch.ones(10, 8)
+    )
+    drawn, seen = known_background(depth, motion.camera).draw(resolve_camera("orbit_left", motion))
+    unseen = ~dilate(seen[28:].any(dim=0), 12)
+    assert unseen.float().mean() > 0.05
+    assert drawn[28:].log().diff(n=2, dim=0)[:, unseen].abs().quantile(0.99) < 0.02
+
+
 def test_a_view_of_nothing_known_is_still_depth():
     motion = standing(2)
     background = known_background(trace(motion.camera)[1], motion.camera)
