@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from remove_diffusers.cli.console import output, parse_size, summarise
+from remove_diffusers.cli.options import DepthModelName, LandmarkModelsName, Refine, Subject
 from remove_diffusers.files import refuse_overwrite
 
 
@@ -27,10 +28,8 @@ def conditions(
     size: Annotated[
         str | None, typer.Option(metavar="WxH", help="Scale and crop the results to this size.")
     ] = None,
-    subject: Annotated[
-        int | None, typer.Option(help="Whom to follow: 0 is the largest person, 1 the next.")
-    ] = None,
-    refine: Annotated[bool, typer.Option(help="Repair the motion's faults.")] = True,
+    subject: Subject = None,
+    refine: Refine = True,
     body: Annotated[
         str, typer.Option(help="anny, or smplx with your own licensed files.")
     ] = "anny",
@@ -41,12 +40,8 @@ def conditions(
         Path | None, typer.Option(help="A folder with FLAME's UV layout, for --body smplx.")
     ] = None,
     rasterizer: Annotated[str, typer.Option(help="warp, or pytorch3d if installed.")] = "warp",
-    depth_model: Annotated[
-        str | None, typer.Option(help="A folder or Hub repo with a metric depth model.")
-    ] = None,
-    landmark_models: Annotated[
-        str | None, typer.Option(help="A folder or Hub repo with MediaPipe's .tflite files.")
-    ] = None,
+    depth_model: DepthModelName = None,
+    landmark_models: LandmarkModelsName = None,
 ) -> None:
     """Make a video's mesh and depth videos, from its own camera or a new one."""
     pixels = parse_size(size)

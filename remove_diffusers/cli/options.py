@@ -1,0 +1,12 @@
+"""Options that mean the same in several commands."""
+
+from typing import Annotated
+
+from typer import Option
+
+Subject = Annotated[int | None, Option(help="Whom to follow: 0 is the largest person, 1 the next.")]
+Refine = Annotated[bool, Option(help="Repair the motion's faults.")]
+DepthModelName = Annotated[str | None, Option(help="A folder or Hub repo of a metric depth model.")]
+LandmarkModelsName = Annotated[
+    str | None, Option(help="A folder or Hub repo with MediaPipe's .tflite files.")
+]
