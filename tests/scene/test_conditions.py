@@ -7,10 +7,11 @@ import pytest
 import roma
 import torch
 from rendering.made_up_smplx import write_smplx
-from stage import gliding, shoot
+from stage import gliding, shoot, standing
 
 from remove_diffusers import InputError, Motion, build_conditions
 from remove_diffusers.body import load_body
+from remove_diffusers.camera import resolve_camera
 from remove_diffusers.conditions import OUTPUT_NAMES, ConditionBuilder, write_preview
 from remove_diffusers.rendering import Appearance, BodyRenderer
 from remove_diffusers.synthetic import builtin_motion, draw_clip, front_camera
@@ -136,6 +137,19 @@ def test_a_motion_from_another_video_is_placed_and_the_videos_own_is_kept(builde
     assert torch.allclose(own.motion.joints, drawn.motion.joints, atol=1e-5)
     elsewhere = replace(drawn.motion, root=drawn.motion.root + torch.tensor([1.2, 0, 0]))
     assert iou(builder(motion=elsewhere)(video).mask, drawn.mask) > 0.5
+
+
+def test_a_panning_source_keeps_its_camera_and_the_person_their_place():
+    motion = standing(24, SIZE)
+    motion = replace(motion, camera=resolve_camera("pan_right:20", motion))
+    drawn = draw_clip(motion, motion.camera, seed=0)
+    conditions = build_conditions(
+        drawn.frames, depth_model=lambda picture: torch.full(picture.shape[:2], 9.0)
+    )
+    first, last = conditions.camera.world_to_camera[[0, -1], :3, :3]
+    assert roma.rotmat_geodesic_distance(first, last).rad2deg() == pytest.approx(20, abs=1)
+    assert (conditions.motion.root - conditions.motion.root[0]).norm(dim=1).max() < 0.2
+    assert conditions.report["background"]["plates"] == 1
 
 
 def test_one_picture_is_held_for_the_whole_motion(builder, drawn):
