@@ -47,11 +47,8 @@ class Background:
     def draw(self, camera: Camera, device: torch.device | str = "cpu") -> tuple[Tensor, Tensor]:
         """Depth (T, H, W) in metres, and bool (T, H, W): where it was seen and not filled in."""
         size = shrunk(camera.size, _DRAWN_ACROSS)
-        K = (
-            camera.K
-            * torch.tensor([size[0] / camera.size[0], size[1] / camera.size[1], 1])[:, None]
-        )
-        small = Camera(K, camera.world_to_camera, size)
+        scales = torch.tensor([*size, 1]) / torch.tensor([*camera.size, 1])
+        small = Camera(camera.K * scales[:, None], camera.world_to_camera, size)
         drawn = self.surface.draw(small, device)
         seen = drawn > 0
         depth = fill_holes(under(drawn, self.backdrop.draw(small, device)), self.distance)

@@ -103,8 +103,8 @@ def _depths(view: Camera, body: BodyPoints) -> Tensor:
 
 
 def _gather(values: Tensor, cells: Tensor, used: Tensor, view: Camera, reduce: str) -> Tensor:
+    """The coarse grid, with the `used` points' `values` reduced in each cell, and 0 elsewhere."""
     across, down = shrunk(view.size, _CELLS_ACROSS)
-    grid = torch.zeros(down * across)
-    return grid.scatter_reduce(0, cells[used], values[used], reduce, include_self=False).view(
-        down, -1
-    )
+    grid = torch.zeros(down, across)
+    grid.view(-1).scatter_reduce_(0, cells[used], values[used], reduce, include_self=False)
+    return grid

@@ -17,6 +17,7 @@ from remove_diffusers.scene import calibration
 from remove_diffusers.scene.background import Background
 from remove_diffusers.scene.depth_model import DepthEstimator
 from remove_diffusers.scene.evidence import BodyPoints
+from remove_diffusers.scene.filters import dilate
 from remove_diffusers.scene.plate import Plate, choose_views, make_plate
 from remove_diffusers.scene.surface import Surface, same_view, shrunk
 from remove_diffusers.scene.tidying import tidy
@@ -50,9 +51,8 @@ def estimate_background(
         frames = video[sampled].resampled(size).tensor()
         masks = torch.stack([people(frame, size) for frame in range(len(video))[sampled]])
         camera = motion.camera[sampled].resized(size)
-        covered = masks | (
-            BodyRenderer(body, motion[sampled], camera).render()[1] > 0
-        )  # masks fail
+        meshes = BodyRenderer(body, motion[sampled], camera).render()[1] > 0
+        covered = torch.stack(list(map(_covered, masks, meshes)))
         distance = 1.5 * float(camera.to_camera(motion.root[sampled, None]).norm(dim=-1).median())
         plates = [
             make_plate(frames[near], covered[near], camera[near], camera[key : key + 1])
@@ -105,6 +105,15 @@ def known_background(depth: Tensor, camera: Camera) -> Background:
 
 def _sampled(count: int) -> slice:
     return slice(None, None, -(-count // SAMPLED_FRAMES))
+
+
+def _covered(mask: Tensor, mesh: Tensor) -> Tensor:
+    """A frame's mask of people, mended by the body's silhouette where it lost them or a limb.
+
+    Far from a good mask the silhouette is left out: that part is behind something, which must stay.
+    """
+    lost = (mask & mesh).count_nonzero() < 0.2 * mesh.count_nonzero()
+    return mask | (mesh if lost else mesh & dilate(mask, max(mask.shape) // 50))
 
 
 def _checked(depth: Tensor, plate: Plate) -> Tensor:

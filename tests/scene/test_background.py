@@ -102,6 +102,14 @@ def test_something_nearer_hides_the_person():
     assert torch.equal(conditions.mask, conditions.mesh.any(dim=-1))
 
 
+def test_a_narrow_thing_before_a_person_who_stays_put_is_not_painted_out():
+    post = torch.tensor([[-0.25, 0.0, 0.9], [0.25, 1.0, 1.3]])
+    clip, mask, _ = recovered(standing(3), lambda depth: depth, post)
+    knees = clip.motion.camera.project(clip.motion.joints[:, 4:6])[0, :, 1].max().long()
+    assert not mask[:, knees:].any()
+    assert not clip.conditions().mask[:, knees + 5 :].any()
+
+
 def test_an_error_in_the_estimate_never_swallows_the_body():
     def with_a_false_wall(depth):
         wrong = depth.clone()
