@@ -15,19 +15,19 @@ COMMANDS = [
     "train",
     "evaluate",
     "conditions",
+    "app",
 ]
 
-app = typer.Typer(
+commands = typer.Typer(
     help="Repair how a video model's people move, in 3D, and draw the video again.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-app.callback()(lambda: None)
 for name in COMMANDS:
-    app.command(name)(getattr(import_module(f"{__name__}.{name}"), name))
+    commands.command(name)(getattr(import_module(f"{__name__}.{name}"), name))
 
 
 def main(arguments: list[str] | None = None) -> None:
     with reporting_errors(), progress_bars():
-        app(arguments, prog_name="remove-diffusers")
+        commands(arguments, prog_name="remove-diffusers")
