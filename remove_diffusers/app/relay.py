@@ -1,0 +1,61 @@
+"""Blocking work as a stream of updates, which is what Gradio and ZeroGPU can show and cancel."""
+
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import Any
+
+from remove_diffusers import progress
+from remove_diffusers.errors import InputError
+
+Update = dict[str, Any]
+"""New values for parts of the page, by name. `progress` is (description, done, total)."""
+Emit = Callable[..., None]
+"""Takes an update's entries as keyword arguments."""
+
+_PULSE = 0.5  # seconds between updates when nothing happens, so that a cancel is noticed
+
+
+def relayed(work: Callable[[Emit], None], turn: threading.Lock) -> Iterator[Update]:
+    """Run `work` on a thread that holds `turn`, and yield all that is new since the last yield.
+
+    Closing the iterator stops the work at its next report. An `InputError` arrives as `error`,
+    because ZeroGPU would drop its message.
+    """
+    news: SimpleQueue[Update] = SimpleQueue()
+    closed = threading.Event()
+
+    def emit(**update: Any) -> None:
+        if closed.is_set():
+            raise CancelledError
+        news.put(update)
+
+    def run() -> None:
+        ending: Update = {"ended": None}
+        try:
+            with turn, progress.listening(lambda *report: emit(progress=report)):
+                work(emit)
+        except InputError as error:
+            ending["error"] = str(error)
+        except Exception as error:
+            ending["ended"] = error
+        news.put(ending)
+
+    threading.Thread(target=run, daemon=True).start()
+    try:
+        update: Update = {}
+        while "ended" not in update:
+            yield update
+            update = {}
+            with suppress(Empty):
+                update |= news.get(timeout=_PULSE)
+                while True:
+                    update |= news.get_nowait()
+        failure = update.pop("ended")
+        yield update
+        if failure:
+            raise failure
+    finally:
+        closed.set()

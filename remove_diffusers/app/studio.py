@@ -1,0 +1,173 @@
+"""The app's two jobs, as calls of the package's API: recover a clip, and draw it from a camera."""
+
+import secrets
+import threading
+import zipfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from remove_diffusers import progress
+from remove_diffusers.app.relay import Emit, Update, relayed
+from remove_diffusers.conditions import ConditionBuilder, RecoveredClip, write_conditions
+from remove_diffusers.demo import miniature
+from remove_diffusers.demo.damage import damaged
+from remove_diffusers.demo.staging import still_camera
+from remove_diffusers.errors import InputError
+from remove_diffusers.files import PathLike, atomic_path
+from remove_diffusers.motion.formats import write_bvh
+from remove_diffusers.pipeline import ReMoVePipeline
+from remove_diffusers.scene import DepthModel
+from remove_diffusers.scene.surface import shrunk
+from remove_diffusers.synthetic import builtin_motion, draw_clip
+from remove_diffusers.tracking import LandmarkModels
+from remove_diffusers.video import Video, read_video, write_video
+
+_SHOWN_ACROSS = 640  # pixels, of the copy of an upload that any browser plays
+_MINIATURE_SETTINGS = miniature.SETTINGS | {"prompt": miniature.PROMPT}
+_EXAMPLE_SIZE, _EXAMPLE_FRAMES, _EXAMPLE_FPS = (512, 512), 75, 30.0
+
+
+@dataclass(frozen=True)
+class Order:
+    """What a visitor asked for."""
+
+    source: Path | None  # an image or a video; None is the built-in clip
+    prompt: str = ""
+    portrait: Path | None = None
+    subject: int = 0
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Take:
+    """All that a change of camera keeps."""
+
+    order: Order
+    clip: RecoveredClip
+    files: list[Path]  # made on the way, to be downloaded with the rest
+
+
+class Studio:
+    """Runs one job at a time, on `pipe` or else on the miniature.
+
+    `settings` are more arguments for each call of the pipeline, such as `num_inference_steps`.
+
+    `recover` and `draw` take the arguments of their methods below, less `emit`, and give an
+    iterator of updates. `on_gpu` decorates both, as `spaces.GPU` does; so that it may run them in
+    another process, all that goes in and comes out can be pickled.
+    """
+
+    def __init__(
+        self,
+        pipe: ReMoVePipeline | None = None,
+        depth_model: PathLike | None = None,
+        landmark_models: PathLike | None = None,
+        settings: dict[str, Any] | None = None,
+        on_gpu: Callable[[Any], Any] = lambda job: job,
+    ) -> None:
+        self.is_miniature = pipe is None
+        self.pipe = pipe or miniature.load_miniature()
+        self.settings = (_MINIATURE_SETTINGS if pipe is None else {}) | (settings or {})
+        self.slots = self.pipe.control_model.config.trained_slots
+        if depth_model:
+            self.pipe.depth_model = str(depth_model)
+        if landmark_models:
+            self.pipe.landmark_models = LandmarkModels(landmark_models)
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+        self._builder = partial(
+            ConditionBuilder,
+            depth_model=DepthModel(self.pipe.depth_model, device),
+            landmark_models=self.pipe.landmark_models,
+        )
+        self._builder().check_models()
+        self._fps = miniature.FPS if self.is_miniature else self.pipe.backbone.fps
+        turn = threading.Lock()
+
+        def job(work: Callable[..., None]) -> Callable[..., Iterator[Update]]:
+            def updates(*arguments: Any) -> Iterator[Update]:
+                yield from relayed(partial(work, *arguments), turn)
+
+            return on_gpu(updates)
+
+        self.recover, self.draw = job(self._recover), job(self._draw)
+
+    def _recover(self, order: Order, root: Path, emit: Emit) -> None:
+        """Steps 1 and 2, and the background. Results go to a new folder in `root`."""
+        builder = self._builder(portrait=order.portrait, subject=order.subject)
+        folder = _new_folder(root)
+        if order.source is None:
+            progress.report("Drawing the built-in clip", 0, 1)
+            order = replace(order, source=write_example(folder / "example.mp4"))
+        video, files = read_video(order.source), []
+        is_image = len(video) == 1
+        if is_image and not (order.prompt.strip() or self.is_miniature):
+            raise InputError("An image needs a prompt that says what happens.")
+
+        emit(started=True)
+        coarse = folder / "coarse.mp4"
+        if is_image:
+            stages = self.pipe.stream(**self._arguments(order))
+            frames = next(out.coarse_frames[0] for stage, out in stages if stage == "coarse")
+            files.append(write_video(coarse, frames, self._fps, generated=True))
+            video = read_video(coarse)
+        else:
+            small = video.resampled(shrunk(video.size, _SHOWN_ACROSS))
+            write_video(coarse, progress.track(small, "Reading the video", len(small)), video.fps)
+        emit(coarse=coarse)
+
+        clip = builder.recover(video)
+        write_bvh(clip.motion, folder / "motion.bvh")
+        emit(take=Take(order, clip, [*files, folder / "motion.bvh"]))
+
+    def _draw(self, take: Take, camera: str | None, root: Path, emit: Emit) -> None:
+        """Steps 3 to 5. The guided video follows the very files that the visitor sees."""
+        if not all(path and path.exists() for path in (take.order.source, *take.files)):
+            raise InputError("This run's files have been removed; run it again.")
+        folder = _new_folder(root)
+        emit(mesh=None, depth=None, guided=None, download=None)
+        encoding = self.pipe.control_model.encoding
+        files = take.files + write_conditions(take.clip, folder, camera, encoding=encoding)
+        videos = {slot: folder / f"{slot}.mp4" for slot in ("mesh", "depth")}
+        emit(**videos, download=_zipped(folder / "conditions.zip", files))
+
+        guides = {f"{slot}_video": self._guide(videos[slot]) for slot in self.slots}
+        frames = self.pipe(**self._arguments(take.order), **guides).frames[0]
+        guided = write_video(folder / "guided.mp4", frames, self._fps, generated=True)
+        emit(guided=guided, download=_zipped(folder / "results.zip", [*files, guided]))
+
+    def _arguments(self, order: Order) -> dict[str, Any]:
+        return {
+            "image": read_video(order.source)[0],
+            "prompt": order.prompt,
+            "generator": torch.Generator().manual_seed(order.seed),
+            **self.settings,
+        }
+
+    def _guide(self, path: Path) -> Video:
+        return read_video(path).resampled(fps=self._fps, length=self.settings.get("num_frames"))
+
+
+def write_example(path: Path) -> Path:
+    """A drawn person who shakes, slides and twitches, as a video model's people do."""
+    motion = damaged(builtin_motion(_EXAMPLE_FRAMES, _EXAMPLE_FPS))
+    clip = draw_clip(motion, still_camera(motion, _EXAMPLE_SIZE), seed=1, plain=True)
+    return write_video(path, clip.frames, _EXAMPLE_FPS)
+
+
+def _new_folder(root: Path) -> Path:
+    """Its name cannot be guessed, which is what keeps one visitor's files from another."""
+    folder = root / secrets.token_hex(16)
+    folder.mkdir()
+    return folder
+
+
+def _zipped(path: Path, files: list[Path]) -> Path:
+    with atomic_path(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+        for file in files:
+            archive.write(file, file.name)
+    return path
