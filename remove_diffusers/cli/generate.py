@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from remove_diffusers.cli.console import errors, output, parse_size, summarise
+from remove_diffusers.cli.options import DepthModelName, LandmarkModelsName, Subject
 from remove_diffusers.errors import InputError
 
 Text = str | None
@@ -27,12 +28,12 @@ def generate(
     motion: Annotated[Text, Option(help="Follow this motion file.")] = None,
     camera: Annotated[Text, Option(help="A path such as orbit_left, or a camera file.")] = None,
     portrait: Annotated[Text, Option(help="A picture of the face to draw.")] = None,
-    subject: Annotated[Count, Option(help="Whom to follow: 0 is the largest person.")] = None,
+    subject: Subject = None,
     draft_steps: Annotated[Count, Option(help="Fewer steps for the coarse pass.")] = None,
     draft_scale: Annotated[float, Option(help="A fraction of the size, for that pass.")] = 1.0,
     adapter: Annotated[Text, Option(help="A control adapter: a folder or Hub repo.")] = None,
-    depth_model: Annotated[Text, Option(help="Another metric depth model.")] = None,
-    landmark_models: Annotated[Text, Option(help="A folder or Hub repo of .tflite files.")] = None,
+    depth_model: DepthModelName = None,
+    landmark_models: LandmarkModelsName = None,
     jobs: Annotated[
         Path | None, Option(help="A JSON list of videos to make; finished ones are skipped.")
     ] = None,
