@@ -100,15 +100,26 @@ class Page:
             "show_progress_on": self.status,  # the visitor's place in the queue
             "api_visibility": "private",
         }
-        quick = {"outputs": self.status, "queue": False, "api_visibility": "private"}
+        quick = {
+            "outputs": self.status,
+            "queue": False,
+            "show_progress": "hidden",
+            "api_visibility": "private",
+        }
         options = [self.camera, self.prompt, self.portrait, self.subject, self.seed]
         jobs = [
             self.run.click(self._run_upload, [self.source, *options], **job),
             self.example.click(self._run_example, options, **job),
             self.redraw.click(self._redraw, [self.take, self.camera], **job),
         ]
-        self.cancel.click(lambda: views.status("Cancelled."), cancels=jobs, **quick)
-        self.source.upload(self._inspect, self.source, show_progress="hidden", **quick)
+        self.cancel.click(None, cancels=jobs)
+        for started in jobs:  # said by Cancel itself, it could be overtaken by a last update
+            started.then(self._settle, self.status, **quick)
+        self.source.upload(self._inspect, self.source, **quick)
+
+    def _settle(self, status: str) -> Any:
+        """A job that is over, and whose status is still busy, was cancelled."""
+        return views.status("Cancelled.") if 'class="status busy"' in status else gr.skip()
 
     def _inspect(self, source: str | None) -> str:
         try:
