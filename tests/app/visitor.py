@@ -1,4 +1,4 @@
-"""The app as a process, and a person in front of it. benchmarks/app.py uses both."""
+"""The app as a process, and a person in front of it. benchmarks/web_app.py uses both."""
 
 import os
 import re
