@@ -4,6 +4,7 @@
 
 cases.json is a list as for `generate --jobs`: [{"out": "dance", "image": ..., "prompt": ...}].
 The true motion is a case's "motion" file, or else is recovered from its video in --reference.
+A case's "coarse_video" stands as its base video, if you have made that already.
 Run it again to go on where it stopped. Rows whose slots the adapter lacks are left out.
 """
 
@@ -22,9 +23,10 @@ from remove_diffusers.conditions import ConditionBuilder
 from remove_diffusers.evaluation.sets import find_clips
 from remove_diffusers.files import atomic_path
 from remove_diffusers.motion import load_motion, recover_motion
+from remove_diffusers.pipeline import load_pipeline
 from remove_diffusers.pipeline.jobs import Job, read_jobs
 from remove_diffusers.scene import DepthModel
-from remove_diffusers.video import read_video, write_video
+from remove_diffusers.video import read_image, read_video, write_video
 
 ROWS = {"mesh": ["mesh"], "depth": ["depth"], "mesh + depth": ["mesh", "depth"]}
 
@@ -47,15 +49,23 @@ class Case:
         return Path(self.job.out, self.job.fingerprint(others)[:16])
 
     def arguments(self) -> dict[str, Any]:
-        return replace(self.job, motion=None).arguments()
+        """Those of a pass alone. The job's other inputs go into the guides."""
+        others = dict.fromkeys(("coarse_video", "motion", "camera", "portrait", "subject"))
+        image = self.job.image or read_video(self.job.coarse_video)[0]
+        return self.job.arguments() | others | {"image": image}
 
     def base(self) -> Path:
-        path = self.folder / "base.mp4"
-        if not path.exists():
+        path, job, backbone = self.folder / "base.mp4", self.job, self.pipe.backbone
+        if path.exists():
+            return path
+        if job.coarse_video:
+            given = read_video(job.coarse_video).resampled(fps=self.fps)
+            size = backbone.fit_size((job.width or given.size[0], job.height or given.size[1]))
+            frames = given.resampled(size, length=backbone.fit_frames(job.num_frames or len(given)))
+        else:
             stages = self.pipe.stream(**self.arguments())
-            out = next(out for stage, out in stages if stage == "coarse")
-            write_video(path, out.coarse_frames[0], self.fps, generated=True)
-        return path
+            frames = next(out for stage, out in stages if stage == "coarse").coarse_frames[0]
+        return write_video(path, frames, self.fps, generated=True)
 
     def reference(self) -> Path:
         """The real video at the generated ones' size, rate and length."""
@@ -79,8 +89,15 @@ class Case:
                     motion = recover_motion(self.reference(), models=models).motion
                 # Of the real video, only its motion may reach the model.
                 motion = motion.resampled(video.fps, len(video))
-                video = read_video(self.job.image).resampled(video.size)
-            build = ConditionBuilder(motion=motion, depth_model=self.depth, landmark_models=models)
+                video = read_video([read_image(self.arguments()["image"])]).resampled(video.size)
+            build = ConditionBuilder(
+                self.job.camera,
+                self.job.portrait,
+                motion,
+                subject=self.job.subject,
+                depth_model=self.depth,
+                landmark_models=models,
+            )
             with atomic_path(folder) as partial:
                 build(video).save(partial, self.pipe.control_model.encoding)
         return folder
@@ -135,13 +152,11 @@ def main(
     if reference and (unpaired := sorted(named.keys() - real.keys())):
         raise typer.BadParameter(f"{reference} has no video for {', '.join(unpaired)}")
 
-    dtype = torch.bfloat16 if torch.accelerator.is_available() else torch.float32
-    pipe = ReMoVePipeline.from_pretrained(model, dtype={"default": dtype, "vae": torch.float32})
-    if adapter:
-        pipe.load_control_adapter(adapter)
-    pipe.depth_model = depth_model or pipe.depth_model
+    pipe = load_pipeline(model, adapter)
     pipe.fit_to_device()
-    depth = DepthModel(pipe.depth_model, "cuda" if torch.cuda.is_available() else "cpu")
+    depth = DepthModel(
+        depth_model or pipe.depth_model, "cuda" if torch.cuda.is_available() else "cpu"
+    )
     models = [name for name in (model, adapter, depth_model) if name]
 
     with TemporaryDirectory() as scratch:

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from remove_diffusers.cli.console import output, summarise
+from remove_diffusers.cli.options import LandmarkModelsName
 
 Text = str | None
 
@@ -20,7 +21,7 @@ def evaluate(
     vbench: Annotated[Text, Option(help="The Python of an environment with VBench.")] = None,
     vbench2: Annotated[Text, Option(help="The Python of one with VBench-2.0.")] = None,
     vbench2_folder: Annotated[Path | None, Option(help="VBench-2.0's checked-out folder.")] = None,
-    landmark_models: Annotated[Text, Option(help="A folder or Hub repo of .tflite files.")] = None,
+    landmark_models: LandmarkModelsName = None,
 ) -> None:
     """Measure videos' motion and quality, and write the paper's table and a report."""
     from remove_diffusers import evaluation
