@@ -11,7 +11,7 @@ from typing import Any
 import gradio as gr
 
 from remove_diffusers.app import limits, views
-from remove_diffusers.app.relay import Update
+from remove_diffusers.app.relay import Update, Updates
 from remove_diffusers.app.studio import Order, Studio, Take
 from remove_diffusers.camera import PATH_NAMES
 from remove_diffusers.errors import InputError
@@ -152,20 +152,20 @@ class Page:
         portrait: str | None,
         subject: int | None,
         seed: int | None,
-    ) -> Iterator[Update]:
+    ) -> Updates:
         face = Path(portrait) if portrait else None
-        order, take = Order(source, prompt or "", face, subject or 0, seed or 0), None
-        with closing(self.studio.recover(order, self.root)) as updates:
+        order, take = Order(prompt or "", face, subject or 0, seed or 0), None
+        with closing(self.studio.recover(source, order, self.root)) as updates:
             for update in updates:
                 take = update.get("take", take)
                 yield update
         if take:
             yield from self._last_steps(take, camera)
 
-    def _last_steps(self, take: Take, camera: str) -> Iterator[Update]:
+    def _last_steps(self, take: Take, camera: str) -> Updates:
         return self.studio.draw(take, camera if camera in PATH_NAMES else None, self.root)
 
-    def _shown(self, updates: Any) -> Iterator[Changes]:
+    def _shown(self, updates: Updates) -> Iterator[Changes]:
         """A job's updates as changes to the page, under a status line."""
         start, task, share, error = time.monotonic(), "Starting", 0.0, None
         try:

@@ -1,7 +1,7 @@
 """Blocking work as a stream of updates, which is what Gradio and ZeroGPU can show and cancel."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from queue import Empty, SimpleQueue
@@ -12,13 +12,14 @@ from remove_diffusers.errors import InputError
 
 Update = dict[str, Any]
 """New values for parts of the page, by name. `progress` is (description, done, total)."""
+Updates = Generator[Update, None, None]
 Emit = Callable[..., None]
 """Takes an update's entries as keyword arguments."""
 
 _PULSE = 0.5  # seconds between updates when nothing happens, so that a cancel is noticed
 
 
-def relayed(work: Callable[[Emit], None], turn: threading.Lock) -> Iterator[Update]:
+def relayed(work: Callable[[Emit], None], turn: threading.Lock) -> Updates:
     """Run `work` on a thread that holds `turn`, and yield all that is new since the last yield.
 
     Closing the iterator stops the work at its next report. An `InputError` arrives as `error`,

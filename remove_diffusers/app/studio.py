@@ -3,8 +3,8 @@
 import secrets
 import threading
 import zipfile
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from remove_diffusers import progress
-from remove_diffusers.app.relay import Emit, Update, relayed
+from remove_diffusers.app.relay import Emit, Updates, relayed
 from remove_diffusers.conditions import ConditionBuilder, RecoveredClip, write_conditions
 from remove_diffusers.demo import miniature
 from remove_diffusers.demo.damage import damaged
@@ -28,15 +28,14 @@ from remove_diffusers.tracking import LandmarkModels
 from remove_diffusers.video import Video, read_video, write_video
 
 _SHOWN_ACROSS = 640  # pixels, of the copy of an upload that any browser plays
-_MINIATURE_SETTINGS = miniature.SETTINGS | {"prompt": miniature.PROMPT}
+_MINIATURE_SETTINGS: dict[str, Any] = miniature.SETTINGS | {"prompt": miniature.PROMPT}
 _EXAMPLE_SIZE, _EXAMPLE_FRAMES, _EXAMPLE_FPS = (512, 512), 75, 30.0
 
 
 @dataclass(frozen=True)
 class Order:
-    """What a visitor asked for."""
+    """What a visitor asked for, besides the image or video and the camera."""
 
-    source: Path | None  # an image or a video; None is the built-in clip
     prompt: str = ""
     portrait: Path | None = None
     subject: int = 0
@@ -47,6 +46,7 @@ class Order:
 class Take:
     """All that a change of camera keeps."""
 
+    source: Path
     order: Order
     clip: RecoveredClip
     files: list[Path]  # made on the way, to be downloaded with the rest
@@ -58,8 +58,8 @@ class Studio:
     `settings` are more arguments for each call of the pipeline, such as `num_inference_steps`.
 
     `recover` and `draw` take the arguments of their methods below, less `emit`, and give an
-    iterator of updates. `on_gpu` decorates both, as `spaces.GPU` does; so that it may run them in
-    another process, all that goes in and comes out can be pickled.
+    iterator of updates. Each writes to a new folder in `root`. `on_gpu` decorates both, as
+    `spaces.GPU` does, and may run them in another process: all that goes in and out can be pickled.
     """
 
     def __init__(
@@ -88,22 +88,22 @@ class Studio:
         self._fps = miniature.FPS if self.is_miniature else self.pipe.backbone.fps
         turn = threading.Lock()
 
-        def job(work: Callable[..., None]) -> Callable[..., Iterator[Update]]:
-            def updates(*arguments: Any) -> Iterator[Update]:
+        def job(work: Callable[..., None]) -> Callable[..., Updates]:
+            def updates(*arguments: Any) -> Updates:
                 yield from relayed(partial(work, *arguments), turn)
 
             return on_gpu(updates)
 
         self.recover, self.draw = job(self._recover), job(self._draw)
 
-    def _recover(self, order: Order, root: Path, emit: Emit) -> None:
-        """Steps 1 and 2, and the background. Results go to a new folder in `root`."""
+    def _recover(self, source: Path | None, order: Order, root: Path, emit: Emit) -> None:
+        """Steps 1 and 2 and the background, for an image, a video or else the built-in clip."""
         builder = self._builder(portrait=order.portrait, subject=order.subject)
         folder = _new_folder(root)
-        if order.source is None:
+        if source is None:
             progress.report("Drawing the built-in clip", 0, 1)
-            order = replace(order, source=write_example(folder / "example.mp4"))
-        video, files = read_video(order.source), []
+            source = write_example(folder / "example.mp4")
+        video, files = read_video(source), []
         is_image = len(video) == 1
         if is_image and not (order.prompt.strip() or self.is_miniature):
             raise InputError("An image needs a prompt that says what happens.")
@@ -111,7 +111,7 @@ class Studio:
         emit(started=True)
         coarse = folder / "coarse.mp4"
         if is_image:
-            stages = self.pipe.stream(**self._arguments(order))
+            stages = self.pipe.stream(**self._arguments(source, order))
             frames = next(out.coarse_frames[0] for stage, out in stages if stage == "coarse")
             files.append(write_video(coarse, frames, self._fps, generated=True))
             video = read_video(coarse)
@@ -122,11 +122,11 @@ class Studio:
 
         clip = builder.recover(video)
         write_bvh(clip.motion, folder / "motion.bvh")
-        emit(take=Take(order, clip, [*files, folder / "motion.bvh"]))
+        emit(take=Take(source, order, clip, [*files, folder / "motion.bvh"]))
 
     def _draw(self, take: Take, camera: str | None, root: Path, emit: Emit) -> None:
         """Steps 3 to 5. The guided video follows the very files that the visitor sees."""
-        if not all(path and path.exists() for path in (take.order.source, *take.files)):
+        if not all(path.exists() for path in (take.source, *take.files)):
             raise InputError("This run's files have been removed; run it again.")
         folder = _new_folder(root)
         emit(mesh=None, depth=None, guided=None, download=None)
@@ -135,14 +135,15 @@ class Studio:
         videos = {slot: folder / f"{slot}.mp4" for slot in ("mesh", "depth")}
         emit(**videos, download=_zipped(folder / "conditions.zip", files))
 
-        guides = {f"{slot}_video": self._guide(videos[slot]) for slot in self.slots}
-        frames = self.pipe(**self._arguments(take.order), **guides).frames[0]
+        arguments = self._arguments(take.source, take.order)
+        arguments |= {f"{slot}_video": self._guide(videos[slot]) for slot in self.slots}
+        frames = self.pipe(**arguments).frames[0]
         guided = write_video(folder / "guided.mp4", frames, self._fps, generated=True)
         emit(guided=guided, download=_zipped(folder / "results.zip", [*files, guided]))
 
-    def _arguments(self, order: Order) -> dict[str, Any]:
+    def _arguments(self, source: Path, order: Order) -> dict[str, Any]:
         return {
-            "image": read_video(order.source)[0],
+            "image": read_video(source)[0],
             "prompt": order.prompt,
             "generator": torch.Generator().manual_seed(order.seed),
             **self.settings,

@@ -64,7 +64,7 @@ def test_an_image_gets_one_coarse_pass_however_many_cameras(studio, image, tmp_p
     studio.pipe.transformer.register_forward_hook(
         lambda *_: passes.append(studio.pipe.current_pass)
     )
-    recovered = outcome(studio.recover(Order(image, "she steps aside"), tmp_path))
+    recovered = outcome(studio.recover(image, Order("she steps aside"), tmp_path))
     assert set(passes) == {"coarse"} and len(read_video(recovered["coarse"])) == 9
 
     passes.clear()
@@ -82,8 +82,8 @@ def test_an_image_gets_one_coarse_pass_however_many_cameras(studio, image, tmp_p
 
 def test_a_bad_order_is_refused_before_earlier_results_are_cleared(studio, image, tmp_path):
     Image.new("RGB", (64, 64)).save(blank := tmp_path / "blank.png")
-    for order, cause in [(Order(image, " "), "prompt"), (Order(image, "a", blank), "face")]:
-        refused = outcome(studio.recover(order, tmp_path))
+    for order, cause in [(Order(" "), "prompt"), (Order("a", blank), "face")]:
+        refused = outcome(studio.recover(image, order, tmp_path))
         assert cause in refused["error"] and "started" not in refused
 
 
