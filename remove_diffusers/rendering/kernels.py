@@ -10,7 +10,8 @@ Loops are `while` loops because Warp compiles them to tighter code than `for`. A
 
 import warp as wp
 
-wp.set_module_options({"enable_backward": False})
+# Without fused arithmetic, both passes of `draw` round a pixel's depth alike.
+wp.set_module_options({"enable_backward": False, "fuse_fp": False})
 
 NEAR = 0.05  # metres
 AMBIENT = 0.3

@@ -132,8 +132,17 @@ def _draw_on_cpu(
 
 def _project(surface: kernels.Surface, points: wp.array, K: wp.array, threads: int) -> wp.array:
     device = points.device
-    normals = wp.zeros(points.shape, dtype=wp.vec3, device=device)
-    screen = wp.empty(points.shape, dtype=wp.vec4, device=device)
+    # Torch's memory, which unlike Warp's may be dropped while any torch stream still uses it.
+    normals, screen = (
+        wp.from_torch(
+            torch.empty(
+                *points.shape, length, dtype=torch.float32, device=wp.device_to_torch(device)
+            ),
+            element,
+        )
+        for length, element in ((3, wp.vec3), (4, wp.vec4))
+    )
+    normals.zero_()
     wp.launch(
         kernels.sum_normals,
         (len(points), threads),
