@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from remove_diffusers.cli.console import output, parse_size, summarise
+from remove_diffusers.cli.options import DepthModelName, LandmarkModelsName
 
 SKIPS_SHOWN = 20
 
@@ -17,10 +18,11 @@ def prepare(
     size: Annotated[str | None, typer.Option(help="WxH; the base's own by default.")] = None,
     frames: Annotated[int | None, typer.Option(help="Frames in each clip.")] = None,
     fps: Annotated[float | None, typer.Option(help="The frame rate to resample to.")] = None,
-    depth_model: Annotated[str | None, typer.Option(help="A metric depth model.")] = None,
-    landmark_models: Annotated[
-        str | None, typer.Option(help="A folder or Hub repo with MediaPipe's .tflite files.")
+    text_tokens: Annotated[
+        int | None, typer.Option(help="Cut or pad captions to this `max_sequence_length`.")
     ] = None,
+    depth_model: DepthModelName = None,
+    landmark_models: LandmarkModelsName = None,
 ) -> None:
     """Cut videos into clips, draw their conditions, and cache what `train` reads."""
     wanted = parse_size(size)
@@ -36,6 +38,7 @@ def prepare(
         size=wanted,
         frames=frames,
         fps=fps,
+        text_tokens=text_tokens,
         depth_model=depth_model,
         landmark_models=landmark_models,
     )

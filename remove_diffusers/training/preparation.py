@@ -49,19 +49,24 @@ def prepare(
     size: Size | None = None,
     frames: int | None = None,
     fps: float | None = None,
+    text_tokens: int | None = None,
     depth_model: str | None = None,
     landmark_models: str | None = None,
 ) -> TrainingSet:
     """Turn a folder of videos into training data for `model`, keeping what earlier runs made.
 
-    Size, length and rate default to the base's own. Under `accelerate launch`, the processes
-    share the videos.
+    Size, length, rate and the tokens in a caption default to the base's own. Under
+    `accelerate launch`, the processes share the videos.
     """
     out, model = Path(out), str(model)
     backbone = load_backbone(model)
     size = backbone.fit_size(size or backbone.native_size(16 / 9))
     frames = backbone.fit_frames(backbone.num_frames if frames is None else frames)
     check_fps(fps := backbone.fps if fps is None else fps)
+    if text_tokens is not None:
+        if not 0 < text_tokens <= backbone.max_sequence_length:
+            raise InputError(f"text tokens must be from 1 to {backbone.max_sequence_length}")
+        backbone.max_sequence_length = text_tokens
     sources, skipped = find_sources(Path(videos))
     claim_folder(out, "latents")
 
@@ -119,7 +124,7 @@ def _cache_prompts(
 ) -> dict[str, str]:
     """Each caption's file. This comes first, so the text encoder is gone before the VAE runs."""
     tokenizer, text_encoder = load_text_models(model, state.device)
-    encoder = model_fingerprint(text_encoder)
+    encoder = model_fingerprint(text_encoder), backbone.max_sequence_length
     files = {text: f"prompts/{fingerprint(encoder, text)}.safetensors" for text in captions}
     for text, name in progress.track(files.items(), "Encoding captions", len(files)):
         if not (out / name).exists():
@@ -194,8 +199,9 @@ class _ClipEncoder:
         return results
 
     def _encode(self, source: Source, video: Video, span: slice, size: Size) -> dict[str, Tensor]:
+        motion = source.motion_for(video, self.fps, span)
         builder = ConditionBuilder(
-            motion=source.motion_for(video, self.fps, span),
+            motion=motion,
             body=self.body,
             depth_model=self.depth_model,
             landmark_models=self.landmark_models,
@@ -203,6 +209,9 @@ class _ClipEncoder:
         )
         clip = video.resampled(fps=self.fps)[span]
         recovered = builder.recover(clip, training=True, **source.scene_for(video, self.fps, span))
+        # The builder moves a motion from elsewhere onto the person, which would teach a mismatch.
+        if motion and not recovered.motion.root.allclose(motion.root, atol=1e-3):
+            raise InputError("its motion, seen by its camera, does not lie on the video's person")
         conditions = recovered.conditions(size=size)
         shown = int(conditions.mask.flatten(1).any(1).sum())
         if shown < LEAST_PRESENCE * len(clip):

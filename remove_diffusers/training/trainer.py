@@ -108,8 +108,11 @@ class Trainer:
             num_workers=config.workers,
             pin_memory=device.type == "cuda",
         )
-        for batch in loader:
-            yield {key: values.to(device, non_blocking=True) for key, values in batch.items()}
+        try:
+            for batch in loader:
+                yield {key: values.to(device, non_blocking=True) for key, values in batch.items()}
+        except InputError as error:  # a worker's traceback comes before its message
+            raise InputError(str(error).rpartition("InputError: ")[2].strip()) from None
 
     def step(self, batches: list[dict[str, Tensor]]) -> float:
         """One update from this process's part of a whole batch. Returns the whole batch's loss."""

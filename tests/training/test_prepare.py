@@ -109,11 +109,19 @@ def test_unusable_videos_are_reported(tmp_path, cli, add_video, base_folder, tin
         assert f"{each.video}: {each.reason}" in printed
 
 
-def test_a_bare_video_is_tracked(tmp_path, run, add_video, tiny_depth_model):
-    add_video(tmp_path / "videos" / "a", size=(384, 256))
-    for extra in (tmp_path / "videos").glob("a.*.*"):
+def test_a_bare_video_is_tracked_and_a_strangers_motion_refused(
+    tmp_path, run, add_video, tiny_depth_model
+):
+    videos = tmp_path / "videos"
+    motion = add_video(videos / "a", size=(384, 256)).motion
+    for extra in list(videos.glob("a.*.*")):
         extra.unlink()
-    assert len(run(depth_model=str(tiny_depth_model)).clips) == 1
+    for suffix in (".mp4", ".txt"):
+        shutil.copy(videos / f"a{suffix}", videos / f"b{suffix}")
+    replace(motion, root=motion.root + torch.tensor([1.0, 0, 0])).save(videos / "b.motion.npz")
+    data = run(depth_model=str(tiny_depth_model))
+    assert [clip.video for clip in data.clips] == ["a.mp4"]
+    assert "does not lie on" in data.skipped[0].reason
 
 
 def test_a_folder_of_other_files_is_not_written_into(tmp_path, run, add_video):

@@ -123,6 +123,13 @@ def test_a_non_finite_loss_leaves_the_checkpoint_alone(recipe, tmp_path):
     assert checkpoint.read_bytes() == good
 
 
+def test_a_damaged_file_is_named_in_one_line(recipe, tmp_path):
+    shutil.copytree(recipe(clips=1).data, tmp_path / "data")
+    next((tmp_path / "data" / "latents").iterdir()).write_bytes(b"")
+    with pytest.raises(InputError, match=r"^\S+safetensors is missing or damaged.*$"):
+        train(recipe(data=tmp_path / "data", workers=1))
+
+
 def test_other_settings_or_data_never_go_on_from_a_checkpoint(recipe):
     train(recipe(steps=1))
     for other, cause in [
