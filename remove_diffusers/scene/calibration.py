@@ -42,8 +42,8 @@ def meet_feet(depth: Tensor, view: Camera, body: BodyPoints, reach: float) -> Te
     # Every spot that was stepped on counts alike, however long the foot stayed.
     stepped_on = _gather(torch.ones_like(behind), cells, used, view, "amax")
     sigma = reach * _CELLS_ACROSS
-    mean = _gather(behind, cells, used, view, "mean")
-    change = spread(mean, stepped_on, sigma, fade=0.3 / (2 * math.pi * sigma**2))
+    lowest = _gather(behind, cells, used, view, "amax")
+    change = spread(lowest, stepped_on, sigma, fade=0.3 / (2 * math.pi * sigma**2))
     return depth * resize(change, view.size).exp()
 
 

@@ -77,7 +77,8 @@ def estimate_background(
         def calibrated(depth: Tensor, view: Camera) -> Tensor:
             depth = calibration.meet_feet(depth, view, points, reach=0.1)
             depth = calibration.clear_body(depth, view, points)
-            return calibration.meet_feet(depth, view, points, reach=0.03)
+            depth = calibration.meet_feet(depth, view, points, reach=0.03)
+            return calibration.meet_feet(depth, view, points, reach=0.012)
 
         views = [(scale * depth, plate.camera) for depth, plate in zip(depths, plates, strict=True)]
         background = _joined(views, _ESTIMATE_TOLERANCE, calibrated)

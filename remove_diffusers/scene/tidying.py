@@ -24,6 +24,7 @@ def _push_sky_back(depth: Tensor, plate: Plate) -> Tensor:
     """Networks have no truth for the sky, and bend it towards the camera like a ceiling."""
     grey = blur(plate.picture.float().mean(dim=-1), 1.0)
     above_horizon = world_rays(plate.camera, plate.camera.size)[1][0, ..., 1] > 0
+    above_horizon[: len(depth) // 4] = True  # the camera's pitch is itself an estimate
     plain = above_horizon & (dilate(grey, 1) - erode(grey, 1) < _PLAIN)
     regions = torch.from_numpy(cv2.connectedComponents(plain.byte().numpy())[1])
     for label in regions[0][plain[0]].unique():
