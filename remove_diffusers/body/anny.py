@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 BAKED = Path(__file__).parents[1] / "assets" / "anny.safetensors"
 SHAPE_NAMES = ("femininity", "weight", "muscle")
-"""Each runs from -1 to 1, and 0 is an average adult of 1.70 m."""
+"""0 is an average adult of 1.70 m, and -1 and 1 are the ends of Anny's own range."""
 
 # fmt: off
 _FACE_LANDMARKS = [
@@ -62,18 +62,31 @@ class AnnyBody:
         unturned = torch.eye(3).expand(1, len(JOINT_NAMES), 3, 3)
         return self._skin(motion, unturned, rest_joints(motion.offsets)[None])[0]
 
+    def sole_heights(self, motion: "Motion") -> Tensor:
+        """(T,): the height of the lowest point of either foot."""
+        feet = (_baked()["vertices"][0, :, 1] < 0.08).nonzero()[::3, 0]
+        return self._skin(motion, *motion.posed, chosen=feet)[..., 1].amin(1)
+
     def face_landmarks(self, vertices: Tensor) -> Tensor:
         """iBUG's inner 51 landmarks (51, 3) on vertices (V, 3)."""
         return vertices[_FACE_LANDMARKS]
 
-    def _skin(self, motion: "Motion", orientations: Tensor, joints: Tensor) -> Tensor:
+    def _skin(
+        self,
+        motion: "Motion",
+        orientations: Tensor,
+        joints: Tensor,
+        chosen: Tensor | slice = slice(None),
+    ) -> Tensor:
         # Skinning starts from Anny's A-pose: going through a T-pose would pinch the shoulders.
         stretch = _stretch(rest_offsets(motion.shape), motion.offsets)
         linear = orientations @ stretch @ _baked()["to_t_pose"]
         shift = joints[..., None] - linear @ _shaped("joints", motion.shape)[..., None]
         transforms = torch.cat([linear, shift], dim=-1).transpose(1, 2).flatten(2)  # (T, 3, 52*4)
         points = torch.nn.functional.pad(_shaped("vertices", motion.shape), (0, 1), value=1)
-        weighted = (self.skin_weights[..., None] * points[:, None]).flatten(1)  # (V, 52*4)
+        weighted = (self.skin_weights[chosen, :, None] * points[chosen, None]).flatten(
+            1
+        )  # (V, 52*4)
         return (transforms @ weighted.T).mT.contiguous()
 
 

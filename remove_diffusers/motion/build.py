@@ -15,6 +15,7 @@ from remove_diffusers.tracking import Track, Tracking
 _FRAMES = 5
 _PIXELS_A_METRE = 120
 _CLOTHES = 1.08  # hair and clothes make a silhouette about this much larger than the body's
+_HEAVIEST = 2.5  # past Anny's own range, which spans only 7% of the silhouette
 _HEAVIER = torch.eye(len(SHAPE_NAMES))[SHAPE_NAMES.index("weight")]
 
 
@@ -38,7 +39,7 @@ def fitted_shape(motion: Motion, camera: Camera, track: Track, tracking: Trackin
         area = (tracking.mask(frame, view.size).numpy() * near).sum() / _CLOTHES
         weights.append(2 * (area - least.sum()) / max(1, int(most.sum()) - int(least.sum())) - 1)
     # Loose clothes read as weight, so only part of the evidence is believed.
-    return 0.7 * float(np.clip(np.median(weights), -1, 1)) * _HEAVIER
+    return float(np.clip(0.4 * np.median(weights), -1, _HEAVIEST)) * _HEAVIER
 
 
 def _silhouette(pixels: Tensor, faces: Tensor, size: tuple[int, int]) -> np.ndarray:

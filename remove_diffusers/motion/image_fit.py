@@ -1,7 +1,6 @@
 """The whole-clip fit of a body to a person's landmarks and the lifter's belief."""
 
 import math
-from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -9,13 +8,14 @@ from torch import Tensor
 from remove_diffusers.body.skeleton import other_side
 from remove_diffusers.camera.pinhole import Camera
 from remove_diffusers.motion.fitting import rig, terms
-from remove_diffusers.motion.fitting.result import KEY_POINTS, clearances, on_its_floor
+from remove_diffusers.motion.fitting.result import KEY_POINTS, on_its_floor
 from remove_diffusers.motion.fitting.solver import Term, shared_spread, solve
 from remove_diffusers.motion.fitting.start import initial_state
 from remove_diffusers.motion.fitting.state import State
 from remove_diffusers.motion.lifting import Lifted, Sight
 from remove_diffusers.motion.prior.network import LIMB_KEYS
 from remove_diffusers.motion.repairs import Report, exchanged, find_repairs
+from remove_diffusers.motion.series import smooth
 from remove_diffusers.tracking import LANDMARK
 
 # How far, in metres across the view, the tracker usually puts each landmark from the body's point.
@@ -40,12 +40,18 @@ _GROUPS = [
     ("*_knee *_ankle", "*_heel *_toe"),
     ("*_elbow *_wrist", "*_index *_pinky"),
 ]
+# Metres by which the lifter's limbs, its feet and hands, and its torso differ from our body's.
+_LEEWAY = torch.tensor([0.008] * LIMB_KEYS + [0.02] * 4 + [0.06] * 3)[:, None]
 _FASTEST_TURN = math.radians(800)  # a second
-_SPREAD = shared_spread(lengths=0.5, tilt=0.01)
 
 
 def _columns(names: str) -> list[int]:
     return [_POINTS.index(point) for point in rig.points(names)]
+
+
+def _spread(lifted: Lifted) -> Tensor:
+    # Frames share their errors, so a long clip is no licence to tilt the floor further.
+    return shared_spread(lengths=0.5, tilt=0.02 / len(lifted.hips) ** 0.5)
 
 
 def fit_to_landmarks(sight: Sight, lifted: Lifted, fps: float) -> State:
@@ -61,7 +67,7 @@ def fit_to_landmarks(sight: Sight, lifted: Lifted, fps: float) -> State:
         terms.natural_angles(fps, limits=False),
     ]
     start = initial_state(lifted.hips + lifted.posture).within_limits()
-    return on_its_floor(solve(start, evidence, 5, _SPREAD))
+    return on_its_floor(solve(start, evidence, 5, _spread(lifted)))
 
 
 def fit_and_repair(sight: Sight, lifted: Lifted, fps: float, hands: Term) -> tuple[State, Report]:
@@ -74,9 +80,10 @@ def fit_and_repair(sight: Sight, lifted: Lifted, fps: float, hands: Term) -> tup
     tolerance = torch.full((len(weight), 1, 1), 2.0)
     # The guided video starts from the first frame's picture, so there the landmarks have the say.
     weight[0, :LIMB_KEYS], tolerance[0] = 6 * weight[0, :LIMB_KEYS], 60
-    posture = worth / belief.spread.add(0.008)[..., None] * view
-    pace = worth * 0.3 * fps / belief.velocity_spread.add(0.02)[:, None, :, None] * view
+    posture = worth / belief.spread.add(_LEEWAY)[..., None] * view
+    pace = worth * 0.2 * fps / belief.velocity_spread.add(0.02)[:, None, :, None] * view
     stride = (belief.velocity[:, None] @ lifted.view / fps).expand(-1, 2, 3)
+    guide = smooth((stride.cumsum(0) - stride)[:, :1] + lifted.posture, 0.06 * fps)
     evidence = [
         terms.reprojection(_POINTS, lifted.camera, pixels, weight, tolerance),
         terms.posture(KEY_POINTS, terms.HIPS, lifted.posture, posture),
@@ -84,19 +91,17 @@ def fit_and_repair(sight: Sight, lifted: Lifted, fps: float, hands: Term) -> tup
         terms.positions(terms.HIPS, lifted.hips.expand(-1, 2, 3), torch.ones(len(weight), 1, 1)),
         _gaze(sight, lifted, worth * ~flipped),
         hands,
-        terms.smoothness(fps, 2.0),
+        terms.smoothness(fps, 2.0, guide),
         terms.natural_angles(fps),
         terms.solid_body(fps),
         terms.turning_limit(_FASTEST_TURN / fps),
     ]
-    state = on_its_floor(solve(initial_state(keys).within_limits(), evidence, 3, _SPREAD))
+    state = on_its_floor(solve(initial_state(keys).within_limits(), evidence, 3, _spread(lifted)))
 
     planted = belief.planted.sigmoid().double()
     feet_in_view = visibility[:, _columns("*_ankle")].amax(1, keepdim=True) > 0.3
     evidence += [terms.footing(planted * feet_in_view, fps), terms.ground(planted, fps)]
-    state = solve(state, evidence, 7, _SPREAD)
-    sunk = (-0.005 - clearances(state)).clamp(min=0)
-    state = replace(state, root=state.root + sunk[:, None] * torch.tensor([0, 1, 0]))
+    state = solve(state, evidence, 7, _spread(lifted))
 
     fitted = state.pose()[1][:, _POINTS[:LIMB_KEYS]]
     seen = _at_depth_of(fitted, sight.pixels[:, _LANDMARKS[:LIMB_KEYS]], lifted.camera)

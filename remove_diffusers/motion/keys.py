@@ -9,10 +9,10 @@ from torch import Tensor
 from remove_diffusers.errors import InputError
 from remove_diffusers.motion.prior.inputs import body_size, middle
 from remove_diffusers.motion.prior.network import BODY_SIZE, KEY_NAMES, LIMB_KEYS
-from remove_diffusers.motion.series import fill_gaps, spans
+from remove_diffusers.motion.series import bridged, fill_gaps, retime
 
 _CALLED = {"ball": ("foot",), "hand": ("hand", "middle1"), "nape": ("neck",), "skull": ("head",)}
-_LONGEST_GAP, _LONGEST_OVERHANG = 1.0, 0.25  # seconds unseen inside a clip, and at its ends
+_LONGEST_GAP, _LONGEST_OVERHANG = 1.0, 0.15  # seconds unseen inside a clip, and at its ends
 
 
 def key_joints(joints: Tensor, names: Sequence[str]) -> tuple[Tensor, float]:
@@ -39,10 +39,18 @@ def key_joints(joints: Tensor, names: Sequence[str]) -> tuple[Tensor, float]:
     return keys.where(known[..., None], torch.nan) / scale, scale
 
 
+def hip_path(keys: Tensor) -> Tensor:
+    """(T, 1, 3) between the hips, with no gaps."""
+    return middle(fill_gaps(keys, keys.isfinite()), "hip")
+
+
+def retimed_keys(keys: Tensor, fps: float, rate: float) -> tuple[Tensor, Tensor]:
+    """The keys at another rate with their gaps filled, and (T, 19) which of them were seen."""
+    known, hips = keys.isfinite().all(-1), hip_path(keys)
+    filled = fill_gaps(keys - hips, known) + hips
+    return retime(filled, fps, rate), retime(known.double(), fps, rate) > 0.5
+
+
 def presence(seen: Tensor, fps: float) -> Tensor:
     """(T,): whether to draw someone who was `seen` in these frames. Short gaps are bridged."""
-    present = seen.clone()
-    for start, stop in spans(~seen):
-        inside = start > 0 and stop < len(seen)
-        present[start:stop] = stop - start <= fps * (_LONGEST_GAP if inside else _LONGEST_OVERHANG)
-    return present
+    return bridged(seen, _LONGEST_GAP * fps, _LONGEST_OVERHANG * fps)

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn.functional import normalize, pad
 
 from remove_diffusers.camera.pinhole import Camera, intrinsics
+from remove_diffusers.motion.hidden import standing_where_hidden
 from remove_diffusers.motion.prior.inputs import CUE_NAMES, lifter_input, middle, view_frames
 from remove_diffusers.motion.prior.network import FPS, KEY_OTHER_SIDE, LIMB_KEYS, Belief
 from remove_diffusers.motion.prior.weights import trained
@@ -96,7 +97,9 @@ def lift(track: Track, tracking: Tracking, rate: float, learnt: bool) -> Lifted:
     right = normalize(torch.tensor([0.0, 0, 1]).cross(up, dim=0), dim=0)
     to_first = torch.block_diag(torch.stack([right, up, right.cross(up, dim=0)], 1), torch.ones(1))
     camera = replace(camera, world_to_camera=camera.world_to_camera @ to_first)
-    return Lifted(camera, view @ to_first[:3, :3], belief, hips @ to_first[:3, :3])
+    view = view @ to_first[:3, :3]
+    belief = standing_where_hidden(belief, view, sight.visibility, sight.seen, rate)
+    return Lifted(camera, view, belief, hips @ to_first[:3, :3])
 
 
 def _untangled(track: Track, fps: float) -> Track:

@@ -10,7 +10,7 @@ from remove_diffusers.body.skeleton import BODY_JOINTS
 from remove_diffusers.camera.pinhole import Camera
 from remove_diffusers.errors import InputError
 from remove_diffusers.motion.build import fitted_shape
-from remove_diffusers.motion.fitting.result import to_motion, working_rate
+from remove_diffusers.motion.fitting.result import to_motion, unsunk, working_rate
 from remove_diffusers.motion.fitting.state import State
 from remove_diffusers.motion.formats.standing import swing
 from remove_diffusers.motion.hands import finger_rotations, wrist_term
@@ -75,13 +75,14 @@ def _fit(track: Track, tracking: Tracking, refine: bool) -> tuple[Motion, Report
     motion = replace(to_motion(state, rate), camera=camera).resampled(fps, len(track.seen))
     assert motion.camera is not None
     fingers = finger_rotations(track.hands, fps)
-    return replace(
+    motion = replace(
         motion,
         rotations=torch.cat([motion.rotations[:, :BODY_JOINTS], fingers], dim=1),
         shape=fitted_shape(motion, motion.camera, track, tracking),
         present=presence(track.seen, fps),
         refined=refine,
-    ), repairs
+    )
+    return unsunk(motion) if refine else motion, repairs
 
 
 def _levelled(state: State, camera: Camera) -> tuple[State, Camera]:

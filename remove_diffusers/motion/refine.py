@@ -20,14 +20,12 @@ from remove_diffusers.motion.fitting.solver import shared_spread, solve
 from remove_diffusers.motion.fitting.start import initial_state
 from remove_diffusers.motion.fitting.state import State
 from remove_diffusers.motion.formats import read_motion_file
-from remove_diffusers.motion.keys import key_joints, presence
+from remove_diffusers.motion.keys import key_joints, presence, retimed_keys
+from remove_diffusers.motion.mending import believed
 from remove_diffusers.motion.motion import Motion
-from remove_diffusers.motion.prior.inputs import middle, repairer_input
-from remove_diffusers.motion.prior.network import FPS, KEY_NAMES, LIMB_KEYS
-from remove_diffusers.motion.prior.weights import trained
+from remove_diffusers.motion.prior.network import FPS, LIMB_KEYS
 from remove_diffusers.motion.repairs import Report, find_repairs
-from remove_diffusers.motion.series import fill_gaps, retime, smooth
-from remove_diffusers.motion.sides import untangle
+from remove_diffusers.motion.series import frames_at, retime, smooth
 
 # Metres by which rigs disagree about where each key is: limbs, feet and hands, then the torso.
 _LEEWAY = torch.tensor([0.004] * LIMB_KEYS + [0.012] * 4 + [0.03] * 3)[:, None]
@@ -62,58 +60,44 @@ def refine_motion(motion: Motion) -> tuple[Motion, Report]:
 def _fit(joints: Tensor, names: Sequence[str], fps: float, refine: bool) -> tuple[Motion, Report]:
     keys, scale = key_joints(joints, names)
     rate = working_rate(fps)
-    seen, sure = _retimed(keys, fps, rate)
+    seen, sure = retimed_keys(keys, fps, rate)
     report: Report = {}
     if refine:
-        state, planted = _repair(*_retimed(_untangled(keys, fps), fps, FPS), rate, len(seen))
+        state, planted = _repair(keys, fps, rate)
         fitted = state.pose()[1][:, KEY_POINTS]
         limbs = (x[:, :LIMB_KEYS] for x in (seen, sure, fitted))
         report = find_repairs(*limbs, planted[:, :2] > 0.5, rate)
     else:
-        weight = (
-            terms.frame_weight(rate) * (0.05 + sure[..., None]) * sure.any(0)[:, None] / _LEEWAY
-        )
+        trust = (0.05 + sure[..., None]) * sure.any(0)[:, None]
+        weight = terms.frame_weight(rate) * trust / _LEEWAY
         state = initial_state(seen).within_limits()
         evidence = terms.positions(KEY_POINTS, seen, weight)
         state = solve(state, [evidence, terms.natural_angles(rate, limits=False)], 4, _LEVEL)
         state = on_its_floor(state)
     state = replace(state, root=state.root - torch.tensor([0, state.floor[2], 0]))
     motion = to_motion(state, rate, scale).resampled(fps, len(joints))
-    return replace(
-        motion, present=presence(keys[..., 0].isfinite().any(1), fps), refined=refine
-    ), report
+    present = presence(keys[..., 0].isfinite().any(1), fps)
+    return replace(motion, present=present, refined=refine), report
 
 
-def _hips(keys: Tensor) -> Tensor:
-    return middle(fill_gaps(keys, keys.isfinite()), "hip")
-
-
-def _retimed(keys: Tensor, fps: float, rate: float) -> tuple[Tensor, Tensor]:
-    """The keys at another rate with their gaps filled, and (T, 19) which of them were seen."""
-    known, hips = keys.isfinite().all(-1), _hips(keys)
-    filled = fill_gaps(keys - hips, known) + hips
-    return retime(filled, fps, rate), retime(known.double(), fps, rate) > 0.5
-
-
-def _untangled(keys: Tensor, fps: float) -> Tensor:
-    hips = _hips(keys)
-    order, signs = untangle(keys - hips, KEY_NAMES, fps, views="zx")
-    return hips + signs * (keys - hips).take_along_dim(order[..., None], 1)
-
-
-def _repair(keys: Tensor, known: Tensor, rate: float, count: int) -> tuple[State, Tensor]:
-    """Fit `count` frames at `rate` to what the repairer makes of keys at its own rate."""
-    shown = repairer_input(keys.float(), known)
-    belief = trained("repairer").believe(shown.features, shown.guess)
-    targets, spread, planted = (
-        retime(x.double(), FPS, rate, count)
-        for x in (belief.joints + shown.path, belief.spread, belief.planted.sigmoid())
-    )
-    weight = terms.frame_weight(rate) / (0.5 * spread).hypot(_LEEWAY)
-    evidence = [terms.positions(KEY_POINTS, targets, weight), terms.smoothness(rate, 12)]
-    evidence += [terms.natural_angles(rate), terms.solid_body(rate), terms.footing(planted, rate)]
+def _repair(keys: Tensor, fps: float, rate: float) -> tuple[State, Tensor]:
+    """The fit at `rate` to what the repairer makes of the keys, and (T, 4) the planted feet."""
+    count = frames_at(len(keys), fps, rate)
+    targets, spread, planted = (retime(x, FPS, rate, count) for x in believed(keys, fps))
+    worth, limbs = terms.frame_weight(rate), KEY_POINTS[:LIMB_KEYS]
+    # The posture is surer than the place, so a skating foot brings the whole body back with it.
+    posture = targets - targets[:, :LIMB_KEYS].mean(1, keepdim=True)
+    whiten = (worth / (0.3 * spread).hypot(_LEEWAY)).diag_embed()
+    evidence = [
+        terms.posture(KEY_POINTS, limbs, posture, whiten),
+        terms.positions(terms.HIPS, targets[:, :2], worth / (spread[:, :2] + 0.02)),
+        terms.smoothness(rate, 2.5, smooth(targets, 0.04 * rate)),
+        terms.natural_angles(rate),
+        terms.solid_body(rate),
+        terms.footing(planted, rate),
+    ]
     state = on_its_floor(solve(initial_state(targets).within_limits(), evidence, 2, _LEVEL))
-    return solve(state, [*evidence, terms.ground(planted, rate)], 6, _LEVEL), planted
+    return solve(state, [*evidence, terms.ground(planted, rate)], 5, _LEVEL), planted
 
 
 def _with_details(repaired: Motion, original: Motion) -> Motion:

@@ -8,18 +8,19 @@ from torch import Tensor
 from remove_diffusers.motion.fitting import rig, terms
 from remove_diffusers.motion.fitting.start import initial_state
 from remove_diffusers.motion.prior.network import KEY_OTHER_SIDE, LIMB_KEYS
-from remove_diffusers.motion.series import fill_gaps, smooth, spans
+from remove_diffusers.motion.series import bridged, fill_gaps, smooth, spans
 
 Report = dict[str, Any]
 
-_LIMBS = {
-    "left leg": [0, 2, 4],
-    "right leg": [1, 3, 5],
-    "left arm": [6, 8, 10],
-    "right arm": [7, 9, 11],
+LIMBS = {  # each one's keys, from the hip or shoulder outwards
+    "left leg": [0, 2, 4, 12],
+    "right leg": [1, 3, 5, 13],
+    "left arm": [6, 8, 10, 14],
+    "right arm": [7, 9, 11, 15],
 }
 _PAIRS = {"legs": [2, 3, 4, 5], "arms": [8, 9, 10, 11]}
 _TORSO = [0, 1, 6, 7]
+_ONE_EPISODE = 0.3  # seconds; a fault that returns sooner is listed once
 
 
 def find_repairs(
@@ -33,7 +34,7 @@ def find_repairs(
     sound = ~mixed & known.all(1)
     lost = ~known.any(1)
     faults["gap", "body"] = lost
-    for limb, joints in _LIMBS.items():
+    for limb, (*joints, _) in LIMBS.items():
         lengths = [x[:, joints].diff(dim=1).norm(dim=-1).sum(1) for x in (seen, fitted)]
         stretch = smooth((lengths[0] / lengths[1] - 1).clamp(-0.3, 0.3), 0.08 * fps).abs()
         faults["stretch", limb] = (stretch > 0.12) & ~mixed
@@ -57,7 +58,7 @@ def find_repairs(
     repairs = [
         {"fault": fault, "part": part, "start": round(a / fps, 2), "end": round(b / fps, 2)}
         for (fault, part), frames in faults.items()
-        for a, b in spans(frames)
+        for a, b in spans(bridged(frames, _ONE_EPISODE * fps))
     ]
     return {
         "mean_change_mm": round(1000 * float(moved[known].mean().nan_to_num()), 1),

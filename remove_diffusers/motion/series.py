@@ -29,9 +29,16 @@ def smooth(values: Tensor, frames: float) -> Tensor:
     reach = math.ceil(2.5 * frames)
     lags = torch.arange(-reach, reach + 1, device=values.device)
     kernel = (-0.5 * (lags / frames) ** 2).softmax(0).to(values)
+    return _windows(values, reach) @ kernel
+
+
+def running_median(values: Tensor, reach: int) -> Tensor:
+    return _windows(values, reach).median(-1).values
+
+
+def _windows(values: Tensor, reach: int) -> Tensor:
     padded = torch.arange(-reach, len(values) + reach, device=values.device)
-    windows = values[padded.clamp(0, len(values) - 1)].unfold(0, len(lags), 1)
-    return windows @ kernel
+    return values[padded.clamp(0, len(values) - 1)].unfold(0, 2 * reach + 1, 1)
 
 
 def frames_at(length: int, fps: float, new_fps: float) -> int:
@@ -58,3 +65,11 @@ def spans(flags: Tensor) -> list[tuple[int, int]]:
     """The start and stop of each run of true values in (T,)."""
     edges = torch.nn.functional.pad(flags.int(), (1, 1)).diff().nonzero().view(-1, 2)
     return [(start, stop) for start, stop in edges.tolist()]
+
+
+def bridged(flags: Tensor, inside: float, at_ends: float = 0) -> Tensor:
+    """(T,) with false runs made true, if of at most this many frames `inside` or `at_ends`."""
+    filled = flags.clone()
+    for start, stop in spans(~flags):
+        filled[start:stop] = stop - start <= (inside if start and stop < len(flags) else at_ends)
+    return filled

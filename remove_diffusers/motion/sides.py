@@ -12,39 +12,50 @@ import torch
 from torch import Tensor
 
 from remove_diffusers.body.skeleton import other_side
+from remove_diffusers.motion.prior.network import KEY_NAMES, LIMB_KEYS
 
 _LEG = ("knee", "ankle", "ball", "heel", "toe")
 _ARM = ("elbow", "wrist", "hand", "index", "pinky", "thumb")
-_JUDGED = ("hip", "knee", "ankle", "shoulder", "elbow", "wrist")
 # A flip exchanges every pair, and mirrors the body along the view or not at all.
 _MIRRORS = {"x": (-1, 1, 1), "z": (1, 1, -1)}
 _UNSEEN_STEP = 0.04  # metres that a hidden joint is taken to move
 _SWITCH = 0.05  # metres of movement that a change of reading must save,
-_SWITCH_A_SECOND = 1.5  # and more where frames are far apart or the body is quick
+_SURGE = 45.0  # and more where frames are far apart, in m/s²
 _DOUBT_A_SECOND = 0.4  # what it costs to go on overruling the input
+_STRAIN_A_SECOND = 15.0  # and to keep a bone a metre too long
 
 
 def untangle(points: Tensor, names: Sequence[str], fps: float, views: str) -> tuple[Tensor, Tensor]:
     """For points (T, n, 3) from between the hips, NaN where missing: how to read each frame.
 
-    `views` names the axes along which a camera may have looked. Returns the index (T, n) of the point that
-    each name should have, and signs (T, 1, 3).
+    `views` names the axes along which a camera may have looked. Returns the index (T, n) of the
+    point that each name should have, and signs (T, 1, 3).
     """
     orders, signs, overruled = _readings(names, views)
-    judged = [i for i, name in enumerate(names) if name.rpartition("_")[2] in _JUDGED]
+    judged = [names.index(name) for name in KEY_NAMES[:LIMB_KEYS]]
     frames = points[:, judged].isfinite().any(-1).any(-1).nonzero()[:, 0]
     if len(frames) < 2:
         return orders[0].expand(len(points), -1), signs[0].expand(len(points), 1, 3)
 
     choices = points[frames][:, orders[:, judged]].float() * signs  # (t, readings, 12, 3)
-    different = 1 - torch.eye(len(orders))
-    cost, steps = torch.zeros(len(orders)), []
-    for before, after, seconds in zip(choices, choices[1:], frames.diff() / fps, strict=False):
-        moves = (after[:, None] - before).norm(dim=-1).nan_to_num(_UNSEEN_STEP).sum(-1)
-        switch = (_SWITCH + _SWITCH_A_SECOND * seconds + 0.3 * moves.min()) * different
-        cost, best = (cost + moves + switch + _DOUBT_A_SECOND / fps * overruled).min(1)
+    # A limb that hangs from the wrong hip or shoulder also has the wrong length.
+    bones = (choices[:, :, [2, 3, 8, 9]] - choices[:, :, [0, 1, 6, 7]]).norm(dim=-1)
+    strain = (bones - bones[:, 0].nanmedian(0).values).abs().sub(0.03).clamp(min=0).nansum(-1)
+    oddness = (_DOUBT_A_SECOND * overruled + _STRAIN_A_SECOND * strain) / fps
+
+    # Mid-turn a mirrored reading stands still, so a switch is charged at least the usual pace.
+    paces = choices.diff(dim=0).norm(dim=-1).nan_to_num(_UNSEEN_STEP)
+    paces = torch.cat([paces[:1], paces, paces[-1:]])
+    paces = paces[:-2].minimum(paces[2:])
+
+    staying = torch.eye(len(orders), dtype=torch.bool)
+    cost, steps = oddness[0], []
+    for t, seconds in enumerate((frames.diff() / fps).tolist()):
+        moves = (choices[t + 1, :, None] - choices[t]).norm(dim=-1).nan_to_num(_UNSEEN_STEP)
+        switch = moves.maximum(paces[t, :, None]).sum(-1) + _SWITCH + _SURGE * seconds**2
+        cost, best = (cost + moves.sum(-1).where(staying, switch) + oddness[t + 1, :, None]).min(1)
         steps.append(best)
-    path = [int((cost + _DOUBT_A_SECOND / fps * overruled).argmin())]
+    path = [int(cost.argmin())]
     for best in reversed(steps):
         path.append(int(best[path[-1]]))
     reading = torch.zeros(len(points), dtype=torch.long)

@@ -4,9 +4,8 @@ from dataclasses import replace
 
 import roma
 import torch
-from torch import Tensor
 
-from remove_diffusers.body import rest_offsets
+from remove_diffusers.body import AnnyBody, rest_offsets
 from remove_diffusers.body.skeleton import BODY_JOINTS, JOINT, SIDES
 from remove_diffusers.motion.fitting import rig, terms
 from remove_diffusers.motion.fitting.state import State
@@ -22,15 +21,17 @@ def working_rate(fps: float) -> float:
     return fps / -(-fps // 32)
 
 
-def clearances(state: State) -> Tensor:
-    """(T,): how far the body's lowest part is above the floor."""
-    heights = terms.heights(state.pose()[1][:, terms.PADDED], state.floor)
-    return (heights - terms.PADDING).amin(1)
-
-
 def on_its_floor(state: State) -> State:
     """With the floor moved to where the body's lowest part usually is."""
-    return replace(state, floor=state.floor + torch.tensor([0, 0, clearances(state).quantile(0.3)]))
+    heights = terms.heights(state.pose()[1][:, terms.PADDED], state.floor)
+    usual = (heights - terms.PADDING).amin(1).quantile(0.3)
+    return replace(state, floor=state.floor + torch.tensor([0, 0, usual]))
+
+
+def unsunk(motion: Motion) -> Motion:
+    """Raised wherever the mesh's feet, which the fit knows by a few points, are under the floor."""
+    sunk = (-AnnyBody().sole_heights(motion) - 0.01).clamp(min=0)
+    return replace(motion, root=motion.root + sunk[:, None] * torch.tensor([0, 1, 0]))
 
 
 def to_motion(state: State, fps: float, scale: float = 1.0) -> Motion:

@@ -11,11 +11,13 @@ from remove_diffusers.camera.pinhole import Camera
 from remove_diffusers.motion.fitting import rig
 from remove_diffusers.motion.fitting.solver import Term, Window
 from remove_diffusers.motion.fitting.state import FLOOR, TURN
+from remove_diffusers.motion.prior.network import KEY, KEY_NAMES
 
 HIPS = rig.points("*_hip")
 FEET = rig.points("*_ankle *_foot")
 _SOLES = rig.points("*_heel *_foot")
-_SMOOTHED = rig.points("*_hip *_knee *_ankle *_foot *_shoulder *_elbow *_wrist *_hand head nose")
+_SMOOTHED = rig.points(" ".join([*KEY_NAMES[:16], "head", "nose"]))
+_GUIDES = [*range(16), KEY["skull"], KEY["skull"]]
 # The flesh between each point and a floor that it rests on, in metres.
 _PADDING = {
     "*_heel": 0.03,
@@ -126,11 +128,17 @@ def footing(planted: Tensor, fps: float) -> Term:
     return steps(FEET, whiten.new_zeros(len(planted), len(FEET), 3), whiten)
 
 
-def smoothness(fps: float, usual: float) -> Term:
-    """Accelerations are about `usual` m/s²; the larger ones of a kick or a landing count less."""
+def smoothness(fps: float, usual: float, guide: Tensor) -> Term:
+    """Accelerations are within about `usual` m/s² of those of the keys `guide` (T, 19, 3).
+
+    Pulling them towards zero instead would slow every swing and kick.
+    """
+    guide = guide[:, _GUIDES].double()
 
     def term(window: Window) -> None:
-        error = window.points[:, _SMOOTHED].diff(n=2, dim=0) * (fps**2 / usual)
+        error = (window.points[:, _SMOOTHED] - guide[window.frames]).diff(n=2, dim=0) * (
+            fps**2 / usual
+        )
         scale = frame_weight(fps) * _forgiving(error, 1).sqrt()
         change = (scale * fps**2 / usual)[..., None]
         derivative = window.derivatives[:, _SMOOTHED]
@@ -151,7 +159,7 @@ def natural_angles(fps: float, limits: bool = True) -> Term:
     def term(window: Window) -> None:
         angles = window.state.angles
         window.add_angles(angles - rig.RESTING, weight / rig.ANGLE_SPREAD)
-        window.add_angles(angles.diff(dim=0), weight * fps / (4 * rig.ANGLE_SPREAD), (-1, 1))
+        window.add_angles(angles.diff(dim=0), weight * fps / (7 * rig.ANGLE_SPREAD), (-1, 1))
         excess = angles - angles.clamp(rig.LOWEST, rig.HIGHEST)
         window.add_angles(excess, weight * (excess != 0) / (0.03 if limits else 0.3))
 
@@ -177,6 +185,10 @@ def ground(planted: Tensor, fps: float) -> Term:
         # A foot that rests well above the floor is on a step.
         nearness = _forgiving(clearance[:, soles, None], 0.06)[..., 0] ** 2
         scale[:, soles] = scale[:, soles].maximum(planted[window.frames] * firmness * nearness)
+        # Nobody hovers for long. The pull is too weak to lower a jump.
+        least, lowest = clearance.min(1, keepdim=True)
+        pull = _forgiving(least, 0.1) ** 2 / 0.04
+        scale = scale.scatter_reduce(1, lowest, pull, "amax")
         normal = torch.stack([-floor[0], floor.new_ones(()), -floor[1]])
         derivative = normal @ window.derivatives[:, PADDED]
         derivative[..., FLOOR] = -torch.nn.functional.pad(points[..., ::2], (0, 1), value=1)

@@ -1,0 +1,111 @@
+"""Accuracy, soundness and speed of motion recovery.
+
+python benchmarks/motion.py lab DIR      each DIR/*/ has video.mp4 and reference.npz, and
+                                         other systems' results as further .npz files
+python benchmarks/motion.py clips DIR    how sound the motion of each video in DIR is
+python benchmarks/motion.py speed VIDEO  time beside decoding and the landmark network alone
+"""
+
+import argparse
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import roma
+import torch
+from motion_scores import limbs, print_means, read_limbs, scores
+
+from remove_diffusers import recover_motion
+from remove_diffusers.body import AnnyBody
+from remove_diffusers.motion.prior.network import KEY_NAMES, LIMB_KEYS
+from remove_diffusers.tracking import LANDMARK, LandmarkModels
+from remove_diffusers.video import read_video, write_video
+
+
+def lab(folder: Path) -> None:
+    rows = defaultdict(list)
+    for trial in sorted(path.parent for path in folder.glob("*/reference.npz")):
+        truth, video = read_limbs(trial / "reference.npz"), read_video(trial / "video.mp4")
+        for peer in sorted(set(trial.glob("*.npz")) - {trial / "reference.npz"}):
+            rows[peer.stem].append(scores(read_limbs(peer), truth))
+        recovery = recover_motion(video)
+        motions = (
+            recover_motion(video, refine=False, tracking=recovery.tracking).motion,
+            recovery.motion,
+            recover_motion(video.resampled(fps=16)).motion,
+        )
+        raw, ours, slow = (limbs(m.joints, m.joint_names, m.fps) for m in motions)
+        rows["ours, unrefined"].append(scores(raw, truth))
+        rows["ours"].append(scores(ours, truth))
+        rows[f"ours, {trial.name}"].append(rows["ours"][-1])
+        rows[f"16 fps against full, {trial.name}"].append(scores(slow, ours))
+    for label, results in sorted(rows.items()):
+        print_means(label, results)
+
+
+def clips(folder: Path) -> None:
+    names = KEY_NAMES[:LIMB_KEYS]
+    for path in sorted(folder.glob("*.mp4")):
+        recovery = recover_motion(path)
+        motion, track = recovery.motion, recovery.track
+        pelvis = motion.posed[0][:, 0]
+        turn = roma.rotmat_geodesic_distance(pelvis[1:], pelvis[:-1]).max().rad2deg() * motion.fps
+        body = AnnyBody()
+        feet = body.rest_vertices(motion)[:, 1] < 0.1
+        lowest = body.vertices(motion)[:, feet, 1].min()
+        drawn = motion.camera.project(motion.joints)[
+            0, [motion.joint_names.index(n) for n in names]
+        ]
+        landmarks = [LANDMARK[name] for name in names]
+        miss = (drawn - track.points[0, landmarks]).norm(dim=-1) / motion.camera.size[1]
+        print(
+            f"{path.stem:24} people {recovery.report['people']}  fastest turn {turn:4.0f} deg/s  "
+            f"lowest foot {100 * lowest:5.1f} cm  frame 0 off by {100 * miss.mean():.2f}% on average, "
+            f"{100 * (miss * (track.visibility[0, landmarks] > 0.5)).max():.2f}% at most where visible"
+        )
+
+
+def _best_seconds(work: Callable[[], object], runs: int) -> float:
+    seconds = []
+    for _ in range(runs):
+        start = time.perf_counter()
+        work()
+        seconds.append(time.perf_counter() - start)
+    return min(seconds)
+
+
+def speed(path: Path) -> None:
+    network = LandmarkModels().network("pose_landmark_full")
+    picture = torch.rand(network.side, network.side, 3).numpy()
+
+    def floor(clip: Path) -> None:
+        for _ in read_video(clip):
+            network(picture)
+
+    recover_motion(path)  # start-up aside
+    with TemporaryDirectory() as scratch:
+        video, longer = read_video(path), Path(scratch, "minute.mp4")
+        frames = video.tensor()
+        there_and_back = [*frames, *frames.flip(0)]
+        minute = [there_and_back[i % len(there_and_back)] for i in range(round(60 * video.fps))]
+        write_video(longer, minute, video.fps)
+        for clip, runs in ((path, 3), (longer, 1)):
+            least, ours = (_best_seconds(partial(f, clip), runs) for f in (floor, recover_motion))
+            print(
+                f"{read_video(clip).duration:5.1f} s of video: {ours:.2f} s, "
+                f"floor {least:.2f} s, ratio {ours / least:.2f}"
+            )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parts = {part.__name__: part for part in (lab, clips, speed)}
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("path", type=Path)
+    args = parser.parse_args()
+    parts[args.part](args.path)

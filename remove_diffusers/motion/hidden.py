@@ -1,0 +1,54 @@
+"""The half of a body that stays out of the picture stands still.
+
+Left to itself the lifter gives the average of all that it might be doing, which is a crouch.
+"""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from remove_diffusers.body.skeleton import SIDES
+from remove_diffusers.motion.prior.network import KEY_NAMES, Belief
+from remove_diffusers.motion.series import fill_gaps, smooth
+from remove_diffusers.tracking import LANDMARK
+
+# Metres outwards, up and forwards from between the hips.
+_LEGS = {"knee": (0.1, -0.41, 0.02), "ankle": (0.1, -0.83, 0), "ball": (0.12, -0.88, 0.14)}
+_TOP = {
+    "shoulder": (0.175, 0.48, 0),
+    "elbow": (0.22, 0.21, -0.02),
+    "wrist": (0.23, 0.01, 0.12),
+    "hand": (0.23, -0.05, 0.17),
+    "nape": (0, 0.54, 0),
+    "skull": (0, 0.62, 0.02),
+}
+
+
+def standing_where_hidden(
+    belief: Belief, view: Tensor, visibility: Tensor, seen: Tensor, fps: float
+) -> Belief:
+    """`view` (T, 3, 3) turns the upright world into the belief's axes; `visibility` is (T, 33)."""
+
+    def hidden(*parts: str) -> Tensor:
+        landmarks = [LANDMARK[f"{side}_{part}"] for side in SIDES for part in parts]
+        unseen = fill_gaps((visibility[:, landmarks].amax(1) < 0.1).float(), seen)
+        return (2 * smooth(unseen, 0.4 * fps) - 1).clamp(min=0)[:, None]
+
+    joints, spread = belief.joints @ view, belief.spread.clone()
+    left = normalize(smooth(joints[:, 0] - joints[:, 1], 0.1 * fps) * torch.tensor([1, 0, 1]))
+    up = torch.tensor([0.0, 1, 0]).expand_as(left)
+    axes = torch.stack([left, up, left.cross(up, dim=-1)], dim=1)
+    no_legs, no_top = hidden("knee", "ankle"), hidden("shoulder", "elbow")
+    for key, name in enumerate(KEY_NAMES):
+        side, _, part = name.rpartition("_")
+        for places, share in ((_LEGS, no_legs), (_TOP, no_top)):
+            if part in places:
+                mirror = torch.tensor([-1.0 if side == "right" else 1.0, 1, 1])
+                joints[:, key] = joints[:, key].lerp(
+                    mirror * torch.tensor(places[part]) @ axes, share
+                )
+                spread[:, key] = spread[:, key].lerp(torch.tensor(0.03), share)
+    planted = belief.planted.lerp(torch.tensor(-8.0), no_legs)
+    return replace(belief, joints=joints @ view.mT, spread=spread, planted=planted)

@@ -1,0 +1,68 @@
+"""What faulty 3D joints were meant to be: plain faults by rule, the rest by the repairer."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import softshrink
+
+from remove_diffusers.motion.keys import hip_path, retimed_keys
+from remove_diffusers.motion.prior.inputs import repairer_input
+from remove_diffusers.motion.prior.network import FOOT_KEYS, FPS, KEY_NAMES, LIMB_KEYS
+from remove_diffusers.motion.prior.weights import trained
+from remove_diffusers.motion.repairs import LIMBS
+from remove_diffusers.motion.series import fill_gaps, running_median, smooth
+from remove_diffusers.motion.sides import untangle
+
+_FASTEST_SKATE = 0.5  # m/s; a lowest foot that goes faster is taken to be meant to
+
+
+def believed(keys: Tensor, fps: float) -> tuple[Tensor, Tensor, Tensor]:
+    """At 30 fps: sound keys (T, 19, 3), their spread, and (T, 4) how surely each foot rests."""
+    keys = _unstretched(_without_outliers(_untangled(keys, fps), fps), fps)
+    seen, known = retimed_keys(keys, fps, FPS)
+    shown = repairer_input(seen.float(), known)
+    belief = trained("repairer").believe(shown.features, shown.guess)
+    joints = _unbiased((belief.joints + shown.path).double(), seen, known)
+    return joints, belief.spread.double(), belief.planted.sigmoid().maximum(_support(joints))
+
+
+def _untangled(keys: Tensor, fps: float) -> Tensor:
+    hips = hip_path(keys)
+    order, signs = untangle(keys - hips, KEY_NAMES, fps, views="zx")
+    return hips + signs * (keys - hips).take_along_dim(order[..., None], 1)
+
+
+def _without_outliers(keys: Tensor, fps: float) -> Tensor:
+    """NaN where a joint leaves its neighbours in time by more than any body could."""
+    filled, _ = retimed_keys(keys, fps, fps)
+    leap = (filled - running_median(filled, 2)).norm(dim=-1, keepdim=True)
+    return keys.where(leap < 0.05 + 80 / fps**2, torch.nan)
+
+
+def _unstretched(keys: Tensor, fps: float) -> Tensor:
+    """Scale each limb, about its hip or shoulder, back to its usual length."""
+    keys = keys.clone()
+    for limb in LIMBS.values():
+        length = keys[:, limb[:3]].diff(dim=1).norm(dim=-1).sum(1)
+        growth = fill_gaps(length / length.nanmedian() - 1, length.isfinite())
+        growth = smooth(running_median(growth, round(0.07 * fps)), 0.04 * fps)
+        base = fill_gaps(keys[:, limb[:1]], keys[:, limb[:1]].isfinite())
+        scale = 1 + softshrink(growth, 0.02).clamp(min=-0.5)
+        keys[:, limb[1:]] = base + (keys[:, limb[1:]] - base) / scale[:, None, None]
+    return keys
+
+
+def _unbiased(joints: Tensor, seen: Tensor, known: Tensor) -> Tensor:
+    """The network leans towards usual bodies. Put back the slow part of the posture that it lost."""
+    lost = seen - joints
+    lost = lost - lost[:, :LIMB_KEYS].median(1, keepdim=True).values
+    trust = known[..., None] / (1 + lost.square().sum(-1, keepdim=True) / 0.08**2) ** 2
+    return joints + smooth(trust * lost, 2.5) / (smooth(trust, 2.5) + 0.1)
+
+
+def _support(joints: Tensor) -> Tensor:
+    """(T, 4): the slowest part of the feet bears the weight, if it is on the floor."""
+    feet = smooth(joints[:, FOOT_KEYS], 1.5)
+    speed = FPS * feet.diff(dim=0, append=feet[-1:]).norm(dim=-1)
+    down = feet[..., 1] < feet[..., 1].quantile(0.2, dim=0) + 0.02
+    slowest = speed < speed.amin(1, keepdim=True) + 0.03
+    return smooth((down & slowest & (speed < _FASTEST_SKATE)).double(), 1) ** 4

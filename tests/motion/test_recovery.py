@@ -1,0 +1,148 @@
+import math
+from dataclasses import replace
+
+import pytest
+import roma
+import torch
+
+from remove_diffusers import Camera, InputError, recover_motion
+from remove_diffusers.body import AnnyBody
+from remove_diffusers.body.skeleton import JOINT
+from remove_diffusers.rendering import BodyRenderer
+from remove_diffusers.synthetic import builtin_motion, draw_clip, front_camera
+from remove_diffusers.video import read_video, write_video
+
+FPS, SIZE = 16, (640, 384)
+PARTS = ("hip", "knee", "ankle", "shoulder", "elbow", "wrist")
+LIMBS = [JOINT[f"{side}_{part}"] for part in PARTS for side in ("left", "right")]
+MOTION = builtin_motion(56, FPS)
+
+
+def world_error(motion, truth):
+    ours, theirs = (m.joints[:, LIMBS].flatten(0, 1) for m in (motion, truth))
+    rotation, shift, scale = roma.rigid_points_registration(ours, theirs, compute_scaling=True)
+    return (scale * ours @ rotation.T + shift - theirs).norm(dim=-1).mean()
+
+
+def still_camera(frames, eye, target, size=SIZE):
+    eye = torch.tensor(eye).expand(frames, 3)
+    return Camera.looking_at(eye, torch.tensor(target), 0.9 * max(size), size)
+
+
+def walked(motion, start, end):
+    along = torch.linspace(0, 1, len(motion))[:, None]
+    return replace(motion, root=motion.root + torch.tensor(start).lerp(torch.tensor(end), along))
+
+
+@pytest.fixture(scope="module")
+def clip():
+    return draw_clip(MOTION, front_camera(MOTION, SIZE), seed=1)
+
+
+@pytest.fixture(scope="module")
+def recovery(clip):
+    return recover_motion(read_video(clip.frames, FPS))
+
+
+def test_the_motion_is_the_one_that_was_drawn(recovery):
+    assert (len(recovery.motion), recovery.motion.fps) == (len(MOTION), FPS)
+    assert world_error(recovery.motion, MOTION) < 0.09
+    assert recovery.motion.posed[0][0, 0, 2, 2] > 0.9  # facing the camera
+    assert recovery.motion.posed[0][0, JOINT["head"], 2, 2] > 0.85
+
+
+def test_the_mesh_lies_on_the_person_and_on_the_floor(clip, recovery):
+    motion, body = recovery.motion, AnnyBody()
+    drawn = BodyRenderer(body, motion, motion.camera).render()[1] > 0
+    overlap = (drawn & clip.mask).sum((1, 2)) / (drawn | clip.mask).sum((1, 2))
+    assert overlap.min() > 0.65
+    assert body.vertices(motion)[..., 1].amin(1).abs().max() < 0.03
+
+
+def test_the_mask_is_the_person_at_any_size(clip, recovery):
+    mask, truth = recovery.tracking.mask(10, (192, 192)), clip.mask[10, ::2, 128:512:2]
+    assert (mask & truth).sum() / (mask | truth).sum() > 0.75
+
+
+def test_refinement_steadies_what_the_tracker_saw(clip, recovery):
+    raw = recover_motion(clip.frames, refine=False, tracking=recovery.tracking)
+    shake = [
+        (m.joints - MOTION.joints)[:, LIMBS].diff(n=2, dim=0).norm(dim=-1).mean()
+        for m in (raw.motion, recovery.motion)
+    ]
+    assert shake[1] < shake[0] / 3
+    assert world_error(recovery.motion, MOTION) < 0.8 * world_error(raw.motion, MOTION)
+    assert "repairs" not in raw.report
+
+
+def test_frames_in_which_the_person_vanishes_are_bridged(clip, recovery):
+    frames = clip.frames.clone()
+    frames[20:23] = clip.background[20:23]
+    bridged = recover_motion(read_video(frames, FPS))
+    assert bridged.motion.present.all()
+    assert world_error(bridged.motion, recovery.motion) < 0.03
+    assert {"fault": "gap", "part": "body", "start": 1.25, "end": 1.44} in bridged.report["repairs"]
+
+
+def test_a_turn_that_starts_with_the_back_is_followed():
+    standing = MOTION[torch.zeros(40, dtype=torch.long)]
+    rotations = standing.rotations.clone()
+    rotations[:, 0] = torch.linspace(math.pi, 2 * math.pi, 40)[:, None] * torch.tensor([0, 1, 0])
+    turn = replace(standing, rotations=rotations)
+    frames = draw_clip(turn, front_camera(turn, SIZE), seed=2).frames
+    motion = recover_motion(read_video(frames, FPS)).motion
+    assert motion.present.all()
+    assert roma.rotmat_geodesic_distance(motion.posed[0][:, 0], turn.posed[0][:, 0]).max() < 0.7
+
+
+def test_two_people_keep_their_numbers_through_a_crossing():
+    camera = still_camera(40, [0, 1.2, 4.2], [0.0, 0.9, 0])
+    standing = MOTION[torch.zeros(40, dtype=torch.long)]
+    walks = [
+        walked(standing, [-1.2, 0, 0.6], [1.2, 0, 0.6]),
+        walked(standing, [1.3, 0, -0.4], [-1.3, 0, -0.4]),
+    ]
+    near, far = (draw_clip(walk, camera, seed) for seed, walk in enumerate(walks, 1))
+    frames = near.frames.where((near.mask | ~far.mask)[..., None], far.frames)
+    first = recover_motion(read_video(frames, FPS))
+    second = recover_motion(frames, subject=1, tracking=first.tracking)
+    assert first.report["people"] == 2
+    for found, truth in zip((first.motion, second.motion), walks, strict=True):
+        offset = found.camera.project(found.root[:, None]) - camera.project(truth.root[:, None])
+        assert offset.abs().max() < 30
+    with pytest.raises(InputError, match="no subject 2"):
+        recover_motion(frames, subject=2, tracking=first.tracking)
+
+
+def test_someone_who_walks_out_is_not_drawn_after():
+    walk = walked(MOTION[:32], [0.0, 0, 0], [4.5, 0, 0])
+    clip = draw_clip(walk, still_camera(32, [0, 1.2, 3.6], [0.0, 0.9, 0]), seed=1)
+    present = recover_motion(read_video(clip.frames, FPS)).motion.present
+    area = clip.mask.sum((1, 2))
+    assert present[area > 0.8 * area[0]].all()
+    assert not present[area == 0].any()
+
+
+def test_someone_seen_from_the_waist_up_stands():
+    standing = MOTION[torch.zeros(16, dtype=torch.long)]
+    clip = draw_clip(standing, still_camera(16, [0, 1.4, 1.3], [0.0, 1.35, 0]), seed=1)
+    motion = recover_motion(read_video(clip.frames, FPS)).motion
+    assert motion.root[:, 1].min() > 0.92 * motion.offsets[0, 1]
+    assert motion.joints[:, JOINT["left_ankle"]].diff(dim=0).norm(dim=-1).max() < 0.02
+
+
+def test_one_frame_gives_a_pose(clip):
+    assert world_error(recover_motion(clip.frames[:1]).motion, MOTION[:1]) < 0.05
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [("empty.mp4", "nobody"), ("none.mp4", "none.mp4"), ("text.mp4", "text.mp4")]
+)
+def test_the_command_names_what_is_wrong_in_one_line(name, cause, clip, cli, tmp_path):
+    write_video(tmp_path / "empty.mp4", clip.background[:8], FPS)
+    (tmp_path / "text.mp4").write_text("not a video")
+    status, _, message = cli("motion", tmp_path / name, "--out", tmp_path / "m.npz")
+    assert status == 1
+    assert cause in message
+    assert message.count("\n") == 1
+    assert not (tmp_path / "m.npz").exists()
