@@ -42,10 +42,11 @@ class Sight:
             retimed(fill_gaps(values, track.seen))
             for values in (track.points, track.points_3d, track.visibility)
         )
-        moves = (
-            retimed(x) for x in (tracking.egomotion.rotations, tracking.egomotion.translations)
+        turns, travel = (
+            retimed(tracking.egomotion.rotations),
+            retimed(tracking.egomotion.translations),
         )
-        return cls(pixels, rough, visibility * seen[:, None], seen, *moves, tracking.size)
+        return cls(pixels, rough, visibility * seen[:, None], seen, turns, travel, tracking.size)
 
     def rays(self, focal: float) -> Tensor:
         """The cues' directions (T, 21, 3)."""

@@ -52,7 +52,7 @@ def _unstretched(keys: Tensor, fps: float) -> Tensor:
 
 
 def _unbiased(joints: Tensor, seen: Tensor, known: Tensor) -> Tensor:
-    """The network leans towards usual bodies. Put back the slow part of the posture that it lost."""
+    """The network leans towards usual bodies. Put back the slow part of what that lost."""
     lost = seen - joints
     lost = lost - lost[:, :LIMB_KEYS].median(1, keepdim=True).values
     trust = known[..., None] / (1 + lost.square().sum(-1, keepdim=True) / 0.08**2) ** 2

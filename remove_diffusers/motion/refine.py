@@ -65,8 +65,8 @@ def _fit(joints: Tensor, names: Sequence[str], fps: float, refine: bool) -> tupl
     if refine:
         state, planted = _repair(keys, fps, rate)
         fitted = state.pose()[1][:, KEY_POINTS]
-        limbs = (x[:, :LIMB_KEYS] for x in (seen, sure, fitted))
-        report = find_repairs(*limbs, planted[:, :2] > 0.5, rate)
+        seen, sure, fitted = (x[:, :LIMB_KEYS] for x in (seen, sure, fitted))
+        report = find_repairs(seen, sure, fitted, planted[:, :2] > 0.5, rate)
     else:
         trust = (0.05 + sure[..., None]) * sure.any(0)[:, None]
         weight = terms.frame_weight(rate) * trust / _LEEWAY
@@ -120,5 +120,6 @@ def _with_details(repaired: Motion, original: Motion) -> Motion:
         poses = camera.world_to_camera.clone()
         poses[:, :3, 3] -= lift * poses[:, :3, 1]
         camera = replace(camera, world_to_camera=poses)
-    kept = {"shape": original.shape, "present": original.present, "camera": camera}
-    return replace(repaired, rotations=rotations, **kept)
+    return replace(
+        repaired, rotations=rotations, shape=original.shape, present=original.present, camera=camera
+    )
