@@ -1,6 +1,6 @@
 """The default body: an adult Anny mesh, baked onto our skeleton by scripts/bake_anny.py."""
 
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -46,12 +46,9 @@ class AnnyBody:
     """Poses a mesh of 13,718 vertices, stretched to a motion's own bone lengths."""
 
     def __init__(self) -> None:
-        baked = _baked()
-        self.faces = baked["faces"].long()  # (F, 3), anticlockwise from outside
+        self.faces = _baked()["faces"].long()  # (F, 3), anticlockwise from outside
         self.face_uvs: Tensor | None = None
-        weights = torch.zeros(len(baked["weights"]), len(JOINT_NAMES))
-        weights.scatter_(1, baked["weight_joints"].long(), baked["weights"].float())
-        self.skin_weights = weights / weights.sum(1, keepdim=True)  # (V, 52)
+        self.skin_weights = _skin_weights()  # (V, 52)
 
     def vertices(self, motion: "Motion") -> Tensor:
         """World positions (T, V, 3)."""
@@ -83,11 +80,22 @@ class AnnyBody:
         linear = orientations @ stretch @ _baked()["to_t_pose"]
         shift = joints[..., None] - linear @ _shaped("joints", motion.shape)[..., None]
         transforms = torch.cat([linear, shift], dim=-1).transpose(1, 2).flatten(2)  # (T, 3, 52*4)
-        points = torch.nn.functional.pad(_shaped("vertices", motion.shape), (0, 1), value=1)
-        weighted = (self.skin_weights[chosen, :, None] * points[chosen, None]).flatten(
-            1
-        )  # (V, 52*4)
-        return (transforms @ weighted.T).mT.contiguous()
+        return (transforms @ _weighted(*motion.shape.tolist())[chosen].T).mT.contiguous()
+
+
+@cache
+def _skin_weights() -> Tensor:
+    baked = _baked()
+    weights = torch.zeros(len(baked["weights"]), len(JOINT_NAMES))
+    weights.scatter_(1, baked["weight_joints"].long(), baked["weights"].float())
+    return weights / weights.sum(1, keepdim=True)
+
+
+@lru_cache(maxsize=2)
+def _weighted(*shape: float) -> Tensor:
+    """(V, 52 * 4): each vertex, in homogeneous form, times its weight for each joint."""
+    points = torch.nn.functional.pad(_shaped("vertices", torch.tensor(shape)), (0, 1), value=1)
+    return (_skin_weights()[..., None] * points[:, None]).flatten(1)
 
 
 def _stretch(template: Tensor, offsets: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from remove_diffusers.body.skeleton import BODY_JOINTS
 from remove_diffusers.camera.pinhole import Camera
 from remove_diffusers.errors import InputError
 from remove_diffusers.motion.build import fitted_shape
-from remove_diffusers.motion.fitting.result import to_motion, unsunk, working_rate
+from remove_diffusers.motion.fitting.result import check_duration, to_motion, unsunk, working_rate
 from remove_diffusers.motion.fitting.state import State
 from remove_diffusers.motion.formats.standing import swing
 from remove_diffusers.motion.hands import finger_rotations, wrist_term
@@ -45,6 +45,7 @@ def recover_motion(
     follow another person, or to compare `refine`, without tracking again.
     """
     video, seconds, subject = read_video(video), Timings(), subject or 0
+    check_duration(video.duration)
     if subject < 0:
         raise InputError(f"The subject is {subject}; people are numbered from 0, the largest.")
     if tracking is None:

@@ -12,6 +12,7 @@ from remove_diffusers.files import PathLike
 from remove_diffusers.motion.fitting import terms
 from remove_diffusers.motion.fitting.result import (
     KEY_POINTS,
+    check_duration,
     on_its_floor,
     to_motion,
     working_rate,
@@ -58,6 +59,7 @@ def refine_motion(motion: Motion) -> tuple[Motion, Report]:
 
 
 def _fit(joints: Tensor, names: Sequence[str], fps: float, refine: bool) -> tuple[Motion, Report]:
+    check_duration(len(joints) / fps)
     keys, scale = key_joints(joints, names)
     rate = working_rate(fps)
     seen, sure = retimed_keys(keys, fps, rate)

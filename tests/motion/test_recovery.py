@@ -131,6 +131,19 @@ def test_someone_seen_from_the_waist_up_stands():
     assert motion.joints[:, JOINT["left_ankle"]].diff(dim=0).norm(dim=-1).max() < 0.02
 
 
+def test_an_open_hand_is_seen_when_large_and_rests_when_small(recovery):
+    standing = MOTION[torch.zeros(4, dtype=torch.long)]
+    rotations = standing.rotations.clone()
+    rotations[:, JOINT["left_shoulder"]] = torch.tensor([-1.4, 0, 0])
+    rotations[:, JOINT["left_elbow"]] = torch.tensor([0, -1.6, 0])
+    rotations[:, JOINT["left_wrist"] :] = 0
+    camera = still_camera(4, [-0.15, 1.4, 1.5], [-0.15, 1.3, 0], (900, 900))
+    frames = draw_clip(replace(standing, rotations=rotations), camera, seed=1).frames
+    fingers = slice(JOINT["left_index1"], JOINT["left_thumb1"])
+    assert recover_motion(read_video(frames, 8)).motion.rotations[:, fingers, 2].mean() > -0.2
+    assert recovery.motion.rotations[:, fingers, 2].mean() == pytest.approx(-0.3, abs=0.01)
+
+
 def test_one_frame_gives_a_pose(clip):
     assert world_error(recover_motion(clip.frames[:1]).motion, MOTION[:1]) < 0.05
 

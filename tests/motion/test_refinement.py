@@ -141,6 +141,7 @@ def test_someone_who_leaves_is_absent(repair):
     ("joints", "names", "cause"),
     [
         (CLEAN.joints[:, :18], JOINT_NAMES[:18], "left_elbow, right_elbow, left_wrist"),
+        (CLEAN.joints[:1].expand(601 * FPS, -1, -1), JOINT_NAMES, "limit of 10"),
         (1000 * CLEAN.joints, JOINT_NAMES, "metres"),
         (CLEAN.joints[..., [0, 2, 1]] * torch.tensor([1, -1, 1]), JOINT_NAMES, "Y up"),
     ],

@@ -7,13 +7,23 @@ import torch
 
 from remove_diffusers.body import AnnyBody, rest_offsets
 from remove_diffusers.body.skeleton import BODY_JOINTS, JOINT, SIDES
+from remove_diffusers.errors import InputError
 from remove_diffusers.motion.fitting import rig, terms
 from remove_diffusers.motion.fitting.state import State
 from remove_diffusers.motion.formats.standing import plain_motion
 from remove_diffusers.motion.motion import Motion
 from remove_diffusers.motion.prior.network import KEY_NAMES
 
+MAX_MINUTES = 10  # the fit needs about 0.3 GB for each
 KEY_POINTS = [rig.POINT[name] for name in KEY_NAMES]
+
+
+def check_duration(seconds: float) -> None:
+    if seconds > 60 * MAX_MINUTES:
+        raise InputError(
+            f"The motion lasts {seconds / 60:.1f} minutes, over the limit of {MAX_MINUTES} for "
+            "fitting a body; cut out the part that you need."
+        )
 
 
 def working_rate(fps: float) -> float:
