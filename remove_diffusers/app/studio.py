@@ -29,7 +29,7 @@ from remove_diffusers.video import Video, read_video, write_video
 
 _SHOWN_ACROSS = 640  # pixels, of the copy of an upload that any browser plays
 _MINIATURE_SETTINGS: dict[str, Any] = miniature.SETTINGS | {"prompt": miniature.PROMPT}
-_EXAMPLE_SIZE, _EXAMPLE_FRAMES, _EXAMPLE_FPS = (512, 512), 75, 30.0
+_EXAMPLE_SIZE, _EXAMPLE_FPS = (512, 512), 30.0
 
 
 @dataclass(frozen=True)
@@ -155,7 +155,8 @@ class Studio:
 
 def write_example(path: Path) -> Path:
     """A drawn person who shakes, slides and twitches, as a video model's people do."""
-    motion = damaged(builtin_motion(_EXAMPLE_FRAMES, _EXAMPLE_FPS))
+    frames = round(miniature.FRAMES / miniature.FPS * _EXAMPLE_FPS)
+    motion = damaged(builtin_motion(frames, _EXAMPLE_FPS))
     clip = draw_clip(motion, still_camera(motion, _EXAMPLE_SIZE), seed=1, plain=True)
     return write_video(path, clip.frames, _EXAMPLE_FPS)
 

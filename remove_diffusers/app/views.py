@@ -37,7 +37,7 @@ _REPAIRS = _template("""
 <tr><th>Fault</th><th>Part</th><th>Seconds</th></tr>
 {% for repair in motion.repairs %}
 <tr><td>{{ repair.fault }}</td><td>{{ repair.part }}</td>
-<td>{{ "%.1f to %.1f" | format(repair.start, repair.end) }}</td></tr>
+<td>{{ "%.2f to %.2f" | format(repair.start, repair.end) }}</td></tr>
 {% endfor %}
 </table></div>
 {% else %}<p>Found nothing to repair.</p>{% endif %}

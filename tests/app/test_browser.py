@@ -127,7 +127,10 @@ def test_bad_files_get_a_message_that_names_the_cause(arrive, tmp_path):
 
 def test_cancel_stops_the_work(arrive, server_temp, tmp_path):
     visitor = arrive()
-    visitor.press("Try the built-in clip")
+    clip = read_video(film(tmp_path / "short.mp4", 4)).resampled(length=30 * FPS)
+    visitor.upload(write_video(tmp_path / "long.mp4", clip, FPS))
+    motions = set(server_temp.rglob("motion.bvh"))
+    visitor.press("Run")
     visitor.page.get_by_text("Tracking people").wait_for()
     visitor.press("Cancel")
     assert visitor.finish()[-1] == "Cancelled."
@@ -136,8 +139,13 @@ def test_cancel_stops_the_work(arrive, server_temp, tmp_path):
     visitor.upload(write_video(tmp_path / "empty.mp4", np.zeros((4, 64, 64, 3), np.uint8), FPS))
     visitor.press("Run")
     assert "Found nobody" in visitor.finish()[-1]
-    (example,) = server_temp.rglob("example.mp4")
-    assert not (example.parent / "motion.bvh").exists()
+    assert set(server_temp.rglob("motion.bvh")) == motions
+
+
+def test_the_built_in_clip_has_faults_to_repair(arrive):
+    visitor = arrive()
+    visitor.press("Try the built-in clip")
+    assert visitor.page.locator("#repairs td").first.inner_text()
 
 
 def test_three_visitors_at_once_each_get_their_own_results(arrive, url, server_temp, tmp_path):
