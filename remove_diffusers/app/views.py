@@ -63,7 +63,7 @@ def header(studio: Studio) -> str:
         backbone = studio.pipe.backbone
         frames = studio.settings.get("num_frames", backbone.num_frames)
         notice = (
-            f"{backbone.title} draws up to the first {frames / backbone.fps:.0f} s, "
+            f"The model draws up to the first {frames / backbone.fps:.0f} s, "
             f"guided by the {' and the '.join(studio.slots)}."
         )
     return _HEADER.render(notice=notice)
