@@ -11,7 +11,7 @@ from remove_diffusers.cli.console import output, summarise
 def demo(
     out: Annotated[Path, typer.Option(help="The folder to write into.")] = Path("outputs/demo"),
     motion: Annotated[
-        Path | None, typer.Option(help="A motion file whose first 2.5 seconds drive the video.")
+        Path | None, typer.Option(help="A motion file whose opening drives the video.")
     ] = None,
 ) -> None:
     """Repair a built-in clip's motion, and have a miniature model draw it again."""
@@ -21,7 +21,7 @@ def demo(
     written, report = run_demo(out, motion)
     output.print(describe(report["motion"]), *report["notes"], sep="\n")
     output.print(
-        "guided.mp4 comes from a miniature: a Wan model of 7 million weights, at 128x128, that has "
-        "seen only clips drawn like this one. The room's depth is known here, not estimated."
+        "guided.mp4 comes from a miniature: a Wan model of 1.8 million weights, at 128x128, that "
+        "has seen only clips drawn like this one. The room's depth is known here, not estimated."
     )
     summarise(written)

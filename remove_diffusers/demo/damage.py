@@ -9,7 +9,7 @@ from remove_diffusers.motion import Motion
 
 # Seconds from and to, the joint, and the turn that it wrongly takes as an axis-angle.
 _TWITCHES = (
-    (0.85, 0.97, "right_shoulder", (0.0, 0.0, 1.1)),
+    (0.75, 0.87, "right_shoulder", (0.0, 0.0, 1.1)),
     (1.35, 1.47, "left_hip", (0.0, 0.0, 0.6)),
 )
 _SHAKE = 0.03  # radians, at each joint in each frame

@@ -1,4 +1,4 @@
-"""A Wan model of seven million weights and its adapter, trained on clips that the project draws."""
+"""A Wan model and adapter of 1.8 million weights, trained on clips that the project draws."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from remove_diffusers.pipeline import ReMoVePipeline
 
 FOLDER = Path(__file__).parents[1] / "assets" / "miniature"
-SIZE, FRAMES, FPS = (128, 128), 25, 10.0
+SIZE, FRAMES, FPS = (128, 128), 9, 5.0
 # Clips are drawn larger, so that shrinking them smooths edges and undoes MP4's halved colour.
 DRAWN_SIZE = (256, 256)
 PROMPT = "a person moves in a room"  # the only caption that it saw
@@ -19,8 +19,9 @@ SETTINGS: dict[str, Any] = {
     "width": SIZE[0],
     "height": SIZE[1],
     "num_frames": FRAMES,
-    "num_inference_steps": 10,
+    "num_inference_steps": 4,
     "guidance_scale": 1.0,
+    "max_sequence_length": 8,
 }
 
 

@@ -10,13 +10,13 @@ from remove_diffusers.camera import Camera, Size
 from remove_diffusers.motion import Motion
 
 _DIRECTIONS = 24
-_FLESH = 0.17  # metres kept clear around each joint
 _SLACK = 1.15  # a direction will do if the camera need stand only this much further away
 
 
 def still_camera(motion: Motion, size: Size, seed: int | None = None) -> Camera:
     """The best view of the person's front or, with a `seed`, a random view and lens."""
     lens, elevation, turn = 1.0, 15.0, 0.0
+    margin = 0.24 if seed is None else 0.17  # metres around each joint; training frames tightly
     if seed is not None:
         random = np.random.default_rng(seed)
         lens, elevation, turn = random.uniform((0.8, 3, 0), (1.3, 30, 2 * math.pi)).tolist()
@@ -30,7 +30,7 @@ def still_camera(motion: Motion, size: Size, seed: int | None = None) -> Camera:
     centre = (points.amin(0) + points.amax(0)) / 2
     views = Camera.looking_at(centre + outward, centre, focal, size)
     seen = views.to_camera(points.expand(_DIRECTIONS, -1, -1))  # from 1 m away
-    needed = (seen[..., :2].abs() + _FLESH) * 2 * focal / torch.tensor(size)
+    needed = (seen[..., :2].abs() + margin) * 2 * focal / torch.tensor(size)
     distances = (needed.amax(2) - seen[..., 2] + 1).amax(1)
 
     good = distances <= _SLACK * distances.min()
