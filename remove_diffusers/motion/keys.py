@@ -12,7 +12,8 @@ from remove_diffusers.motion.prior.network import BODY_SIZE, KEY_NAMES, LIMB_KEY
 from remove_diffusers.motion.series import bridged, fill_gaps, retime
 
 _CALLED = {"ball": ("foot",), "hand": ("hand", "middle1"), "nape": ("neck",), "skull": ("head",)}
-_LONGEST_GAP, _LONGEST_OVERHANG = 1.0, 0.15  # seconds unseen inside a clip, and at its ends
+# Seconds unseen that are bridged inside a clip, at its start and at its end.
+_LONGEST_GAPS = (1.0, 0.2, 0.07)
 
 
 def key_joints(joints: Tensor, names: Sequence[str]) -> tuple[Tensor, float]:
@@ -53,4 +54,4 @@ def retimed_keys(keys: Tensor, fps: float, rate: float) -> tuple[Tensor, Tensor]
 
 def presence(seen: Tensor, fps: float) -> Tensor:
     """(T,): whether to draw someone who was `seen` in these frames. Short gaps are bridged."""
-    return bridged(seen, _LONGEST_GAP * fps, _LONGEST_OVERHANG * fps)
+    return bridged(seen, *(seconds * fps for seconds in _LONGEST_GAPS))

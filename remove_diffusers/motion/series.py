@@ -67,9 +67,10 @@ def spans(flags: Tensor) -> list[tuple[int, int]]:
     return [(start, stop) for start, stop in edges.tolist()]
 
 
-def bridged(flags: Tensor, inside: float, at_ends: float = 0) -> Tensor:
-    """(T,) with false runs made true, if of at most this many frames `inside` or `at_ends`."""
+def bridged(flags: Tensor, inside: float, first: float = 0, last: float = 0) -> Tensor:
+    """(T,) with false runs made true, up to so many frames `inside`, at `first` and at `last`."""
     filled = flags.clone()
     for start, stop in spans(~flags):
-        filled[start:stop] = stop - start <= (inside if start and stop < len(flags) else at_ends)
+        longest = first if start == 0 else last if stop == len(flags) else inside
+        filled[start:stop] = stop - start <= longest
     return filled
