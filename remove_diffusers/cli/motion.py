@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from remove_diffusers.cli.console import output, summarise
+from remove_diffusers.cli.options import LandmarkModelsName, Refine, Subject
 from remove_diffusers.errors import InputError
 from remove_diffusers.files import refuse_overwrite
 
@@ -13,13 +14,9 @@ from remove_diffusers.files import refuse_overwrite
 def motion(
     source: Annotated[Path, typer.Argument(help="A video, a folder of frames or a motion file.")],
     out: Annotated[Path, typer.Option(help="The file to write: .npz, or .bvh for Blender.")],
-    refine: Annotated[bool, typer.Option(help="Repair the motion's faults.")] = True,
-    subject: Annotated[
-        int | None, typer.Option(help="Whom to follow: 0 is the largest person, 1 the next.")
-    ] = None,
-    landmark_models: Annotated[
-        str | None, typer.Option(help="A folder or Hub repo with MediaPipe's .tflite files.")
-    ] = None,
+    refine: Refine = True,
+    subject: Subject = None,
+    landmark_models: LandmarkModelsName = None,
 ) -> None:
     """Recover a person's 3D motion from a video, or import it from a file, and repair it."""
     if out.suffix.lower() not in (".npz", ".bvh"):

@@ -11,6 +11,7 @@ from remove_diffusers.camera.pinhole import Camera
 from remove_diffusers.errors import InputError
 from remove_diffusers.motion.build import fitted_shape
 from remove_diffusers.motion.fitting.result import check_duration, to_motion, unsunk, working_rate
+from remove_diffusers.motion.fitting.solver import one_thread
 from remove_diffusers.motion.fitting.state import State
 from remove_diffusers.motion.formats.standing import swing
 from remove_diffusers.motion.hands import finger_rotations, wrist_term
@@ -64,6 +65,7 @@ def recover_motion(
     return Recovery(motion, tracking, track, report)
 
 
+@one_thread()
 def _fit(track: Track, tracking: Tracking, refine: bool) -> tuple[Motion, Report]:
     fps, rate = tracking.fps, working_rate(tracking.fps)
     sight, lifted = Sight.of(track, tracking, rate), lift(track, tracking, rate, learnt=refine)

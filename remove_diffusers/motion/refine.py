@@ -17,7 +17,7 @@ from remove_diffusers.motion.fitting.result import (
     to_motion,
     working_rate,
 )
-from remove_diffusers.motion.fitting.solver import shared_spread, solve
+from remove_diffusers.motion.fitting.solver import one_thread, shared_spread, solve
 from remove_diffusers.motion.fitting.start import initial_state
 from remove_diffusers.motion.fitting.state import State
 from remove_diffusers.motion.formats import read_motion_file
@@ -58,6 +58,7 @@ def refine_motion(motion: Motion) -> tuple[Motion, Report]:
     return replace(motion, refined=True), report
 
 
+@one_thread()
 def _fit(joints: Tensor, names: Sequence[str], fps: float, refine: bool) -> tuple[Motion, Report]:
     check_duration(len(joints) / fps)
     keys, scale = key_joints(joints, names)

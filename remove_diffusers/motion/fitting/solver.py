@@ -4,10 +4,13 @@ A term ties a frame to at most the next two, so the normal equations are a band,
 few unknowns that the whole clip shares.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 
 import torch
+from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 from remove_diffusers import progress
@@ -89,6 +92,20 @@ class _Equations:
         corner = self.corner - reduced[:, :-1] + _DAMPING * torch.eye(SHARED)
         shared = torch.linalg.solve(corner, reduced[:, -1] - self.shared_gradient)
         return -(solved[:, -1] + solved[:, :-1] @ shared).view(-1, OWN), shared
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """A fit's operations are too small to share, and idle threads that spin slow it many times."""
+    with _thread_pools().limit(limits=1):
+        yield
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  Its BLAS must be loaded to be found.
+
+    return ThreadpoolController()
 
 
 def solve(state: State, terms: Sequence[Term], steps: int, shared_spread: Tensor) -> State:
