@@ -51,6 +51,12 @@ def test_help_imports_no_torch():
     assert "torch" not in run.stderr
 
 
+def test_tracking_can_start_without_the_slow_imports():
+    program = "import sys, remove_diffusers.motion; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert not {"diffusers", "transformers", "warp", "scipy", "torch._dynamo"} & set(loaded)
+
+
 @pytest.mark.parametrize("fault", [KeyboardInterrupt, OSError])
 def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(fault, tmp_path):
     target = tmp_path / "motion.npz"

@@ -4,10 +4,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import roma
 import torch
 from torch import Tensor
 
+from remove_diffusers import roma
 from remove_diffusers.body.anny import AnnyBody
 from remove_diffusers.body.base import Body
 from remove_diffusers.body.skeleton import BODY_JOINTS, JOINT, SIDES, rest_joints

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import roma
 import torch
 from torch import Tensor
 
+from remove_diffusers import roma
 from remove_diffusers.body.skeleton import JOINT_NAMES, forward_kinematics
 from remove_diffusers.camera.pinhole import Camera
 from remove_diffusers.errors import InputError

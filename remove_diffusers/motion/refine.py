@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import roma
 import torch
 from torch import Tensor
 
+from remove_diffusers import roma
 from remove_diffusers.body.skeleton import BODY_JOINTS, JOINT, PARENTS
 from remove_diffusers.files import PathLike
 from remove_diffusers.motion.fitting import terms

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-import roma
 import torch
 from torch import Tensor
 from torch.nn.functional import grid_sample, normalize, pad
 
+from remove_diffusers import roma
 from remove_diffusers.camera import Camera, Size, intrinsics
 from remove_diffusers.rendering import render_mesh
 from remove_diffusers.scene.filters import dilate, erode, spread

@@ -2,10 +2,10 @@
 
 import math
 
-import roma
 import torch
 from torch import Tensor
 
+from remove_diffusers import roma
 from remove_diffusers.body import rest_offsets
 from remove_diffusers.body.skeleton import (
     BODY_JOINTS,

@@ -8,10 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import roma
 import torch
 from torch import Tensor
 
+from remove_diffusers import roma
 from remove_diffusers.body import rest_offsets
 from remove_diffusers.body.skeleton import BODY_JOINTS, JOINT_NAMES
 from remove_diffusers.body.smplx import COLLAR_LIFT, lift_collars
