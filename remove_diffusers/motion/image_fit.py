@@ -79,7 +79,8 @@ def fit_and_repair(sight: Sight, lifted: Lifted, fps: float, hands: Term) -> tup
     weight = worth * visibility[..., None].double() ** 2 / _ERRORS[:, None]
     tolerance = torch.full((len(weight), 1, 1), 2.0)
     # The guided video starts from the first frame's picture, so there the landmarks have the say.
-    weight[0, :LIMB_KEYS], tolerance[0] = 6 * weight[0, :LIMB_KEYS], 60
+    first = 8 * worth * (2 * visibility[0]).clamp(max=1) ** 2 / _ERRORS
+    weight[0, :LIMB_KEYS, 0], tolerance[0] = first[:LIMB_KEYS], 80
     posture = worth / belief.spread.add(_LEEWAY)[..., None] * view
     pace = worth * 0.2 * fps / belief.velocity_spread.add(0.02)[:, None, :, None] * view
     stride = (belief.velocity[:, None] @ lifted.view / fps).expand(-1, 2, 3)
