@@ -22,7 +22,7 @@ from remove_diffusers.cli.console import parse_size
 from remove_diffusers.conditions import ConditionBuilder
 from remove_diffusers.evaluation.sets import find_clips
 from remove_diffusers.files import atomic_path
-from remove_diffusers.motion import load_motion, recover_motion
+from remove_diffusers.motion import Motion, recover_motion
 from remove_diffusers.pipeline import load_pipeline
 from remove_diffusers.pipeline.jobs import Job, read_jobs
 from remove_diffusers.scene import DepthModel
@@ -84,7 +84,7 @@ class Case:
             video, motion, models = read_video(self.base()), None, self.pipe.landmark_models
             if true_motion:
                 if self.job.motion:
-                    motion = load_motion(self.job.motion, refine=False)[0]
+                    motion = Motion.load(self.job.motion)
                 else:
                     motion = recover_motion(self.reference(), models=models).motion
                 # Of the real video, only its motion may reach the model.

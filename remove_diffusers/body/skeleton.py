@@ -44,12 +44,20 @@ JOINT_NAMES = tuple(_PARENT_OF)
 JOINT = {name: index for index, name in enumerate(JOINT_NAMES)}
 PARENTS = tuple(-1 if parent is None else JOINT[parent] for parent in _PARENT_OF.values())
 BODY_JOINTS = 22
+_RESTING_CURL = 0.3  # radians at each finger joint
 
 
 def other_side(name: str) -> str:
     """`left_knee` for `right_knee` and the reverse; a name with no side stays."""
     side, _, part = name.partition("_")
     return f"{SIDES[1 - SIDES.index(side)]}_{part}" if side in SIDES else name
+
+
+def resting_fingers() -> Tensor:
+    """Rotations (30, 3) of slightly curled fingers, for hands that were not seen."""
+    rotations = torch.zeros(2, 5, 3, 3)  # side, finger (thumb last), joint, axis
+    rotations[0, :4, :, 2], rotations[1, :4, :, 2] = -_RESTING_CURL, _RESTING_CURL
+    return rotations.flatten(0, 2)
 
 
 def rest_joints(offsets: Tensor) -> Tensor:

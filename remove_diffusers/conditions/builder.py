@@ -17,7 +17,7 @@ from remove_diffusers.conditions.clip import RecoveredClip
 from remove_diffusers.conditions.result import Conditions
 from remove_diffusers.errors import InputError
 from remove_diffusers.files import PathLike
-from remove_diffusers.motion import Motion, load_motion
+from remove_diffusers.motion import Motion
 from remove_diffusers.progress import Timings
 from remove_diffusers.rendering import Appearance, load_rasterizer
 from remove_diffusers.scene import (
@@ -96,7 +96,7 @@ class ConditionBuilder:
         if portrait is not None and not isinstance(portrait, Appearance):
             portrait = Appearance.from_portrait(portrait, landmark_models)
         if isinstance(motion, str | os.PathLike):
-            motion, _ = load_motion(motion, refine=False)
+            motion = Motion.load(motion)
         self.depth_model, self.landmark_models = depth_model, landmark_models
         self.appearance, self.motion = portrait, motion
 

@@ -4,10 +4,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from remove_diffusers.body.skeleton import FINGERS, SIDES
+from remove_diffusers.body.skeleton import FINGERS, SIDES, resting_fingers
 from remove_diffusers.motion.fitting import rig, terms
 from remove_diffusers.motion.fitting.solver import Term, Window
-from remove_diffusers.motion.formats.standing import resting_fingers
 from remove_diffusers.motion.series import fill_gaps, retime, smooth
 
 _FIRST_LANDMARK = {"thumb": 1, "index": 5, "middle": 9, "ring": 13, "pinky": 17}

@@ -1,15 +1,16 @@
 """One person's motion, and its file."""
 
-import zipfile
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from remove_diffusers import roma
-from remove_diffusers.body.skeleton import JOINT_NAMES, forward_kinematics
+from remove_diffusers.body import SHAPE_NAMES
+from remove_diffusers.body.skeleton import JOINT_NAMES, forward_kinematics, resting_fingers
 from remove_diffusers.camera.pinhole import Camera
 from remove_diffusers.errors import InputError
 from remove_diffusers.files import PathLike, atomic_path
@@ -83,6 +84,8 @@ class Motion:
 
     def save(self, path: PathLike) -> None:
         """Write an .npz that opens without pickle."""
+        if Path(path).suffix.lower() != ".npz":
+            raise InputError(f"{path} would hold an npz; end its name in .npz, or use write_bvh.")
         arrays: dict = {
             "format_version": FORMAT_VERSION,
             "fps": self.fps,
@@ -102,22 +105,20 @@ class Motion:
         with atomic_path(path) as partial, partial.open("wb") as file:
             np.savez(file, **arrays)
 
-    @classmethod
-    def load(cls, path: PathLike) -> "Motion":
-        """Read what `save` wrote."""
-        try:
-            with np.load(path) as data:
-                names = ("rotations", "root", "offsets", "shape", "present")
-                camera = None
-                if "K" in data:
-                    poses = torch.from_numpy(data["world_to_camera"])
-                    K = torch.from_numpy(data["K"]).repeat(len(poses), 1, 1)
-                    camera = Camera(K, poses, tuple(data["image_size"].tolist()))
-                tensors = {name: torch.from_numpy(data[name]) for name in names}
-                refined = bool(data.get("refined", False))
-                return cls(fps=float(data["fps"]), camera=camera, refined=refined, **tensors)
-        except (KeyError, zipfile.BadZipFile) as error:
-            raise InputError(f"{path} is not a motion file: {error}") from error
+    @staticmethod
+    def load(path: PathLike) -> "Motion":
+        """Any motion file that we read, as it is; `load_motion` also repairs it."""
+        from remove_diffusers.motion.refine import load_motion  # the readers build on this class
+
+        return load_motion(path, refine=False)[0]
+
+
+def plain_motion(rotations: Tensor, root: Tensor, offsets: Tensor, fps: float) -> Motion:
+    """A motion of average build from rotations (T, 52, 3), or (T, 22, 3) with resting hands."""
+    if rotations.shape[1] < len(JOINT_NAMES):
+        rotations = torch.cat([rotations, resting_fingers().expand(len(root), -1, -1)], dim=1)
+    present = torch.ones(len(root), dtype=torch.bool)
+    return Motion(fps, rotations, root, offsets, torch.zeros(len(SHAPE_NAMES)), present)
 
 
 @dataclass(frozen=True, eq=False)

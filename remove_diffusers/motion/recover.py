@@ -10,10 +10,10 @@ from remove_diffusers.body.skeleton import BODY_JOINTS
 from remove_diffusers.camera.pinhole import Camera
 from remove_diffusers.errors import InputError
 from remove_diffusers.motion.build import fitted_shape
+from remove_diffusers.motion.directions import swing
 from remove_diffusers.motion.fitting.result import check_duration, to_motion, unsunk, working_rate
 from remove_diffusers.motion.fitting.solver import one_thread
 from remove_diffusers.motion.fitting.state import State
-from remove_diffusers.motion.formats.standing import swing
 from remove_diffusers.motion.hands import finger_rotations, wrist_term
 from remove_diffusers.motion.image_fit import fit_and_repair, fit_to_landmarks
 from remove_diffusers.motion.keys import presence

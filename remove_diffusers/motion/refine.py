@@ -27,6 +27,7 @@ from remove_diffusers.motion.motion import Motion
 from remove_diffusers.motion.prior.network import FPS, LIMB_KEYS
 from remove_diffusers.motion.repairs import Report, find_repairs
 from remove_diffusers.motion.series import frames_at, retime, smooth
+from remove_diffusers.motion.standing import level_feet
 
 # Metres by which rigs disagree about where each key is: limbs, feet and hands, then the torso.
 _LEEWAY = torch.tensor([0.004] * LIMB_KEYS + [0.012] * 4 + [0.03] * 3)[:, None]
@@ -76,9 +77,10 @@ def _fit(joints: Tensor, names: Sequence[str], fps: float, refine: bool) -> tupl
         state = initial_state(seen).within_limits()
         evidence = terms.positions(KEY_POINTS, seen, weight)
         state = solve(state, [evidence, terms.natural_angles(rate, limits=False)], 4, _LEVEL)
-        state = on_its_floor(state)
     state = replace(state, root=state.root - torch.tensor([0, state.floor[2], 0]))
     motion = to_motion(state, rate, scale).resampled(fps, len(joints))
+    if not refine:  # No floor held the feet, and positions alone do not say where the soles are.
+        motion = level_feet(motion)
     present = presence(keys[..., 0].isfinite().any(1), fps)
     return replace(motion, present=present, refined=refine), report
 

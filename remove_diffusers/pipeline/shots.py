@@ -10,7 +10,7 @@ from PIL import Image
 from remove_diffusers.camera import parse_camera
 from remove_diffusers.control import SLOTS
 from remove_diffusers.errors import InputError
-from remove_diffusers.motion import Motion, load_motion
+from remove_diffusers.motion import Motion
 from remove_diffusers.pipeline.arguments import Arguments
 from remove_diffusers.rendering import Appearance
 from remove_diffusers.video import Video, read_image, read_video
@@ -104,4 +104,4 @@ def _read_portrait(source: Any) -> Image.Image | Appearance:
 
 
 def _read_motion(source: Any) -> Motion:
-    return source if isinstance(source, Motion) else load_motion(source, refine=False)[0]
+    return source if isinstance(source, Motion) else Motion.load(source)

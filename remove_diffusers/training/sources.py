@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from remove_diffusers.errors import InputError
-from remove_diffusers.motion import Motion, load_motion
+from remove_diffusers.motion import Motion
 from remove_diffusers.motion.formats import MOTION_SUFFIXES
 from remove_diffusers.training.captions import METADATA_NAMES, read_metadata, read_text, tidy
 from remove_diffusers.training.dataset import Skipped
@@ -45,7 +45,7 @@ class Source:
         """The motion that it brings, for `frames` of `video` at `fps`."""
         if self.motion is None:
             return None
-        motion, _ = load_motion(self.motion, refine=False)
+        motion = Motion.load(self.motion)
         if motion.camera is None:
             raise InputError(
                 f"{self.motion.name} has no camera; add K, world_to_camera, image_size"

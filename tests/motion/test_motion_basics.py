@@ -7,7 +7,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from remove_diffusers import Motion
+from remove_diffusers import InputError, Motion
 from remove_diffusers.motion.fitting import rig
 from remove_diffusers.motion.fitting.state import OWN, SHARED, State
 from remove_diffusers.motion.series import fill_gaps
@@ -27,6 +27,19 @@ def test_a_saved_motion_opens_without_pickle_and_comes_back_whole(tmp_path):
     assert again.refined
     assert again.fps == motion.fps
     assert torch.equal(again.camera.project(again.joints), motion.camera.project(motion.joints))
+
+
+@pytest.mark.parametrize("frames", [9, 81])
+def test_a_file_with_only_joints_loads_with_its_feet_flat_on_the_floor(frames, tmp_path):
+    motion = builtin_motion(frames)
+    np.savez(tmp_path / "m.npz", joints=motion.joints, joint_names=motion.joint_names, fps=16)
+    error = (Motion.load(tmp_path / "m.npz").joints - motion.joints)[:, :22].norm(dim=-1)
+    assert error.mean(0).max() < 0.01
+
+
+def test_a_motion_is_not_saved_under_another_format_s_name(tmp_path):
+    with pytest.raises(InputError, match="write_bvh"):
+        builtin_motion(2).save(tmp_path / "take.bvh")
 
 
 @given(st.sampled_from([8, 12, 23.976, 30, 60]))

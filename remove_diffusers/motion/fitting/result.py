@@ -10,8 +10,7 @@ from remove_diffusers.body.skeleton import BODY_JOINTS, JOINT, SIDES
 from remove_diffusers.errors import InputError
 from remove_diffusers.motion.fitting import rig, terms
 from remove_diffusers.motion.fitting.state import State
-from remove_diffusers.motion.formats.standing import plain_motion
-from remove_diffusers.motion.motion import Motion
+from remove_diffusers.motion.motion import Motion, plain_motion
 from remove_diffusers.motion.prior.network import KEY_NAMES
 
 MAX_MINUTES = 10  # the fit needs about 0.3 GB for each

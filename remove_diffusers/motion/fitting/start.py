@@ -6,9 +6,9 @@ from torch.nn.functional import normalize
 
 from remove_diffusers import roma
 from remove_diffusers.body.skeleton import BODY_JOINTS, JOINT, SIDES
+from remove_diffusers.motion.directions import swing
 from remove_diffusers.motion.fitting import rig
 from remove_diffusers.motion.fitting.state import State
-from remove_diffusers.motion.formats.standing import swing
 from remove_diffusers.motion.prior.network import KEY_NAMES
 
 _X, _Y, _Z = torch.eye(3, dtype=torch.float64)
@@ -40,8 +40,7 @@ def initial_state(keys: Tensor) -> State:
             bones = torch.stack([at[name] for name in names], 1).diff(dim=1) @ parent
             upper, lower = normalize(bones, dim=-1).unbind(1)
             # A straight limb does not show its twist, so the least twist fills in.
-            least = swing(central.float(), upper.float()) @ swing(rest.float(), central.float())
-            untwisted = least.double() @ hinge
+            untwisted = swing(central, upper) @ swing(rest, central) @ hinge
             axis = upper.cross(lower, dim=-1) + 0.25 * untwisted
             turn = _frame(upper, axis) @ _frame(rest, hinge).T
             bend = (upper * lower).sum(-1, keepdim=True).clamp(-1, 1).acos()

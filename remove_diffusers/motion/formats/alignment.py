@@ -11,7 +11,7 @@ from torch.nn.functional import normalize
 from remove_diffusers import roma
 from remove_diffusers.body import rest_offsets
 from remove_diffusers.body.skeleton import FINGERS, JOINT, JOINT_NAMES, PARENTS, SIDES
-from remove_diffusers.motion.formats.standing import nearest_axis, swing
+from remove_diffusers.motion.directions import nearest_axis, swing
 
 # The joint at the far end of each bone that a rig's own bone should steer.
 LIMB_ENDS = {

@@ -16,8 +16,7 @@ from remove_diffusers.files import PathLike, atomic_path
 from remove_diffusers.motion.formats.checks import check_frames, checked_fps, numbers
 from remove_diffusers.motion.formats.retarget import retarget
 from remove_diffusers.motion.formats.rig import Rig
-from remove_diffusers.motion.formats.standing import plain_motion
-from remove_diffusers.motion.motion import Motion
+from remove_diffusers.motion.motion import Motion, plain_motion
 
 MAX_JOINTS = 2000
 _HEADER = re.compile(r"\bMOTION\s+Frames\s*:\s*(\d+)\s+Frame\s+Time\s*:\s*(\S+)", re.IGNORECASE)

@@ -15,7 +15,13 @@ from remove_diffusers.errors import InputError
 from remove_diffusers.files import PathLike
 from remove_diffusers.motion.formats import smpl
 from remove_diffusers.motion.formats.bvh import read_bvh
-from remove_diffusers.motion.formats.checks import MAX_BYTES, check_frames, frame_rate, numbers
+from remove_diffusers.motion.formats.checks import (
+    MAX_BYTES,
+    check_frames,
+    frame_rate,
+    numbers,
+    stored_camera,
+)
 from remove_diffusers.motion.motion import FORMAT_VERSION, JointPositions, Motion
 
 MOTION_SUFFIXES = (".npz", ".smpl", ".pt", ".bvh")
@@ -67,8 +73,7 @@ def _read_arrays(path: Path) -> Motion | JointPositions:
         positions = _joint_positions(data)
         if "rotations" not in data:
             return positions
-        _check_parameters(data)
-    motion = Motion.load(path)
+        motion = _motion(data, positions.fps)
     # Whoever edits `joints` in a file of ours means the edit, not the parameters left beside it.
     unedited = positions.joints.shape == motion.joints.shape and positions.joints.allclose(
         motion.joints, atol=1e-3
@@ -85,15 +90,16 @@ def _joint_positions(data: Mapping[str, Any]) -> JointPositions:
     return JointPositions(joints, names, frame_rate(data, "fps"))
 
 
-def _check_parameters(data: Mapping[str, Any]) -> None:
-    frames = len(numbers(data, "rotations", (None, len(JOINT_NAMES), 3)))
-    shapes = {
-        "root": (frames, 3),
-        "offsets": (len(JOINT_NAMES), 3),
-        "shape": (len(SHAPE_NAMES),),
-        "present": (frames,),
-    }
-    if "K" in data:
-        shapes |= {"K": (3, 3), "world_to_camera": (frames, 4, 4), "image_size": (2,)}
-    for key, shape in shapes.items():
-        numbers(data, key, shape)
+def _motion(data: Mapping[str, Any], fps: float) -> Motion:
+    rotations = numbers(data, "rotations", (None, len(JOINT_NAMES), 3))
+    frames = len(rotations)
+    return Motion(
+        fps,
+        rotations,
+        root=numbers(data, "root", (frames, 3)),
+        offsets=numbers(data, "offsets", (len(JOINT_NAMES), 3)),
+        shape=numbers(data, "shape", (len(SHAPE_NAMES),)),
+        present=numbers(data, "present", (frames,)).bool(),
+        camera=stored_camera(data, frames),
+        refined=bool(data.get("refined", False)),
+    )

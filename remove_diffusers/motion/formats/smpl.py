@@ -18,8 +18,8 @@ from remove_diffusers.body.smplx import COLLAR_LIFT, lift_collars
 from remove_diffusers.camera import Camera
 from remove_diffusers.errors import InputError
 from remove_diffusers.motion.formats.checks import check_frames, frame_rate, numbers, stored_camera
-from remove_diffusers.motion.formats.standing import Y_UP, Z_UP, plain_motion, stand
-from remove_diffusers.motion.motion import Motion
+from remove_diffusers.motion.motion import Motion, plain_motion
+from remove_diffusers.motion.standing import Y_UP, Z_UP, stand
 
 HAND_JOINTS = (len(JOINT_NAMES) - BODY_JOINTS) // 2
 ASSUMED_FPS = 30.0  # GVHMR's rate, and a single pose's

@@ -1,4 +1,4 @@
-"""Putting an imported motion upright on the floor. No format records which way is up."""
+"""Putting an imported motion upright and flat-footed on the floor."""
 
 from dataclasses import replace
 
@@ -6,54 +6,19 @@ import torch
 from torch import Tensor
 
 from remove_diffusers import roma
-from remove_diffusers.body import SHAPE_NAMES
 from remove_diffusers.body.skeleton import (
     BODY_JOINTS,
     JOINT,
-    JOINT_NAMES,
     forward_kinematics,
     rest_joints,
 )
+from remove_diffusers.motion.directions import nearest_axis, swing
 from remove_diffusers.motion.motion import Motion
 
 Y_UP, Z_UP = torch.eye(3)[1:]
 ANKLES = [JOINT["left_ankle"], JOINT["right_ankle"]]
 FEET = [*ANKLES, JOINT["left_foot"], JOINT["right_foot"]]
 FLESH = 0.04  # metres between the floor and a joint that rests on it
-RESTING_CURL = 0.3  # radians at each finger joint
-
-
-def resting_fingers() -> Tensor:
-    """Rotations (30, 3) of slightly curled fingers, for files that have none."""
-    rotations = torch.zeros(2, 5, 3, 3)  # side, finger (thumb last), joint, axis
-    rotations[0, :4, :, 2], rotations[1, :4, :, 2] = -RESTING_CURL, RESTING_CURL
-    return rotations.flatten(0, 2)
-
-
-def plain_motion(rotations: Tensor, root: Tensor, offsets: Tensor, fps: float) -> Motion:
-    """A motion of average build from rotations (T, 52, 3), or (T, 22, 3) with resting hands."""
-    if rotations.shape[1] < len(JOINT_NAMES):
-        rotations = torch.cat([rotations, resting_fingers().expand(len(root), -1, -1)], dim=1)
-    present = torch.ones(len(root), dtype=torch.bool)
-    return Motion(fps, rotations, root, offsets, torch.zeros(len(SHAPE_NAMES)), present)
-
-
-def nearest_axis(direction: Tensor) -> Tensor:
-    """The signed coordinate axis (3,) that is closest to a direction."""
-    axis = torch.eye(3)[direction.abs().argmax()]
-    return axis if direction @ axis >= 0 else -axis
-
-
-def swing(start: Tensor, end: Tensor) -> Tensor:
-    """The least rotations (..., 3, 3) that turn directions `start` to `end` (..., 3)."""
-    start, end = torch.broadcast_tensors(start, end)
-    axis = start.cross(end, dim=-1)
-    sine = axis.norm(dim=-1, keepdim=True)
-    angle = torch.atan2(sine, (start * end).sum(-1, keepdim=True))
-    # Between opposite directions, any axis across them will do.
-    across = start.cross(torch.eye(3)[start.abs().argmin(-1)], dim=-1)
-    axis = torch.where(sine > 1e-9, axis, across)
-    return roma.rotvec_to_rotmat(angle * torch.nn.functional.normalize(axis, dim=-1))
 
 
 def _posed_body(motion: Motion) -> tuple[Tensor, Tensor]:
@@ -63,9 +28,13 @@ def _posed_body(motion: Motion) -> tuple[Tensor, Tensor]:
 
 
 def stand(motion: Motion, usual_up: Tensor) -> Motion:
-    """Turn the world until up is +Y and raise it until the floor is 0. The camera goes along."""
+    """Turn the world until up is +Y, which no format records, and put the floor at 0."""
+    return _on_the_floor(motion, swing(_up_axis(_posed_body(motion)[1], usual_up), Y_UP))
+
+
+def _on_the_floor(motion: Motion, turn: Tensor) -> Motion:
+    """Turn the world, and raise it until the floor is 0. The camera goes along."""
     orientations, joints = _posed_body(motion)
-    turn = swing(_up_axis(joints, usual_up), Y_UP)
     heights = joints @ turn[1]
     clearance = torch.full((BODY_JOINTS,), FLESH)
     clearance[FEET] = rest_joints(motion.offsets)[FEET, 1]
@@ -106,4 +75,4 @@ def level_feet(motion: Motion) -> Motion:
         if up_in_foot[1] > 0.85:  # Past 30 degrees, the person is not standing on this foot.
             level = roma.rotvec_to_rotmat(rotations[:, ankle]) @ swing(Y_UP, up_in_foot)
             rotations[:, ankle] = roma.rotmat_to_rotvec(level)
-    return stand(replace(motion, rotations=rotations), Y_UP)
+    return _on_the_floor(replace(motion, rotations=rotations), torch.eye(3))
