@@ -1,5 +1,6 @@
 """What the commands share: progress bars, the closing summary and argument types."""
 
+import os
 import re
 import sys
 from collections.abc import Iterable, Iterator
@@ -20,6 +21,8 @@ errors = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, std
 @contextmanager
 def progress_bars() -> Iterator[None]:
     """Draw a bar for each task that reports progress, when a terminal is watching."""
+    if not errors.is_terminal:  # The libraries' own bars would litter a log.
+        os.environ.setdefault("TQDM_DISABLE", "1")
     bars = Progress(console=errors, transient=True, disable=not errors.is_terminal)
     tasks: dict[str, TaskID] = {}
 

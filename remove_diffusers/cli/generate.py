@@ -49,7 +49,8 @@ def generate(
 
     from remove_diffusers.backbones import load_backbone
     from remove_diffusers.hub.repos import local_folder
-    from remove_diffusers.pipeline.jobs import Job, read_jobs, run_job
+    from remove_diffusers.pipeline.jobs import Job, read_jobs
+    from remove_diffusers.pipeline.running import run_job
 
     single = Job(
         out=out,
@@ -116,14 +117,10 @@ def _load(
     share_video: bool,
 ) -> Any:
     import diffusers
-    import transformers
 
     from remove_diffusers.pipeline import load_pipeline
     from remove_diffusers.tracking import LandmarkModels
 
-    if not errors.is_terminal:
-        diffusers.logging.disable_progress_bar()
-        transformers.logging.disable_progress_bar()
     pipe = load_pipeline(model, adapter, state.device)
     pipe.depth_model = depth_model or pipe.depth_model
     if landmark_models:

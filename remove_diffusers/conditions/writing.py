@@ -3,6 +3,7 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from remove_diffusers.camera import CameraSource, Size
 from remove_diffusers.conditions.clip import RecoveredClip
@@ -46,11 +47,14 @@ def write_conditions(
 
     clip.motion.save(motion_path)
     white, black = (round(metres, 4) for metres in depth_range)
-    report = {
-        "format_version": REPORT_VERSION,
-        **clip.describe(camera, target.size, timings),
-        "depth_encoding": {**asdict(encoding), "white_metres": white, "black_metres": black},
-    }
-    with atomic_path(report_path) as partial:
-        partial.write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
+    greys = {**asdict(encoding), "white_metres": white, "black_metres": black}
+    report = clip.describe(camera, target.size, timings)
+    write_report(report_path, report | {"depth_encoding": greys})
     return paths
+
+
+def write_report(path: Path, report: dict[str, Any]) -> Path:
+    text = json.dumps({"format_version": REPORT_VERSION} | report, indent=2)
+    with atomic_path(path) as partial:
+        partial.write_text(text + "\n", encoding="utf-8")
+    return path

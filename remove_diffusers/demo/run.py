@@ -1,6 +1,5 @@
 """`run_demo`: steps 2 to 5 on a clip that the project draws."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -13,12 +12,12 @@ from torch import Tensor
 
 from remove_diffusers.conditions import ConditionBuilder, RecoveredClip
 from remove_diffusers.conditions.preview import Preview
-from remove_diffusers.conditions.writing import REPORT_VERSION
+from remove_diffusers.conditions.writing import write_report
 from remove_diffusers.demo import miniature
 from remove_diffusers.demo.damage import damaged
 from remove_diffusers.demo.staging import still_camera
 from remove_diffusers.errors import InputError
-from remove_diffusers.files import PathLike, atomic_path, refuse_overwrite
+from remove_diffusers.files import PathLike, refuse_overwrite
 from remove_diffusers.motion import Motion, fit_joints, refine_motion
 from remove_diffusers.motion.formats import read_motion_file
 from remove_diffusers.progress import Timings
@@ -67,10 +66,9 @@ def run_demo(out: PathLike, motion: PathLike | None = None) -> tuple[list[Path],
     )
     write_video(preview_path, _preview(clip, guided, titles), miniature.FPS, generated=True)
 
-    report = {"format_version": REPORT_VERSION, "model": "miniature", **conditions.report}
+    report = {"model": "miniature", **conditions.report}
     report["seconds"] |= timings
-    with atomic_path(report_path) as partial:
-        partial.write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
+    write_report(report_path, report)
     return paths, report
 
 

@@ -32,8 +32,8 @@ except ModuleNotFoundError as error:
     if error.name != "remove_diffusers":
         raise
     raise ImportError(
-        "This model needs the remove-diffusers package. Run `pip install remove-diffusers`, "
-        "or `pip install .` in a checkout of it."
+        "This model needs the remove-diffusers package. "
+        "Clone its repository, and run `pip install .` there."
     ) from None
 """
 

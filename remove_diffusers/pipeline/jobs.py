@@ -1,27 +1,22 @@
-"""Jobs: calls of the pipeline whose inputs are files, and whose every result goes to a folder."""
+"""Jobs: calls of the pipeline whose inputs are files, and lists of them."""
 
 import hashlib
 import json
-import time
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any, get_type_hints
 
 import torch
-from safetensors.torch import save_file
 
 from remove_diffusers.backbones import Backbone
-from remove_diffusers.conditions import OUTPUT_NAMES, write_preview
-from remove_diffusers.conditions.writing import REPORT_VERSION
+from remove_diffusers.conditions import OUTPUT_NAMES
 from remove_diffusers.errors import InputError
-from remove_diffusers.files import atomic_path, refuse_overwrite
+from remove_diffusers.files import refuse_overwrite
 from remove_diffusers.pipeline.arguments import Arguments
 from remove_diffusers.pipeline.shots import read_shots
-from remove_diffusers.pipeline.steps import ReMoVeOutput, ReMoVePipeline
-from remove_diffusers.progress import Timings
-from remove_diffusers.video import write_video
 
 MAX_JOBS_FILE_BYTES = 64 * 2**20
+LATER_RESULTS = [*OUTPUT_NAMES, "guided.mp4"]  # all but step 1's
 _FILE_FIELDS = ("image", "coarse_video", "motion", "portrait", "camera")
 
 
@@ -58,7 +53,7 @@ class Job:
 
     def check(self, backbone: Backbone) -> None:
         """Refuse what can be refused before any large model is loaded."""
-        names = [*OUTPUT_NAMES, "guided.mp4"] + ["coarse.mp4"] * (self.coarse_video is None)
+        names = LATER_RESULTS + ["coarse.mp4"] * (self.coarse_video is None)
         inputs = [getattr(self, name) for name in _FILE_FIELDS]
         refuse_overwrite([Path(self.out, name) for name in names], inputs)
         read_shots(Arguments(**self.arguments()), backbone.fps)
@@ -71,7 +66,7 @@ class Job:
     def fingerprint(self, models: list[str]) -> str:
         """Changes with any setting, any input file, or any file of the `models` folders."""
         sources = [*models, *(getattr(self, name) or "" for name in _FILE_FIELDS)]
-        facts = [asdict(replace(self, out="")), models, [_stamps(source) for source in sources]]
+        facts = [asdict(replace(self, out="")), models, [file_stamps(source) for source in sources]]
         return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
 
     def is_finished(self, fingerprint: str) -> bool:
@@ -83,7 +78,7 @@ class Job:
             return False
 
 
-def _stamps(source: str) -> list[tuple[str, int, int]]:
+def file_stamps(source: str) -> list[tuple[str, int, int]]:
     """Name, size and time of each file of a path. A camera's may end in `:options`."""
     paths = [Path(source.rsplit(":", cuts)[0]) for cuts in range(3) if source]
     files = sorted({file for path in paths for file in [path, *path.rglob("*")] if file.is_file()})
@@ -115,59 +110,3 @@ def read_jobs(path: Path, defaults: Job) -> list[Job]:
             raise InputError(f"{where} needs an `out` of its own inside {defaults.out}, not {name}")
         jobs[str(name).casefold()] = replace(defaults, **entry | {"out": str(defaults.out / name)})
     return list(jobs.values())
-
-
-def run_job(pipe: ReMoVePipeline, job: Job, fingerprint: str, write: bool = True) -> list[Path]:
-    """Run a job, saving each result as it arrives. report.json comes last and marks it finished.
-
-    Ranks that share a video with the one that writes pass `write=False`.
-    """
-    folder, timings = Path(job.out), Timings()
-    written: list[Path] = []
-    with timings.step("prepare"):
-        stages = pipe.stream(**job.arguments())
-    try:
-        start = time.perf_counter()
-        for stage, out in stages:
-            timings[stage] = round(time.perf_counter() - start, 4)
-            with timings.step("save_results"):
-                written += _save_stage(pipe, stage, out, folder) if write else []
-            start = time.perf_counter()
-    except (InputError, torch.OutOfMemoryError) as error:
-        coarse = folder / "coarse.mp4"
-        hint = f" (to go on from step 2, add --coarse-video {coarse})" * (coarse in written)
-        raise InputError(f"{error}{hint}") from error
-    if not write:
-        return []
-
-    drawn = out["conditions"][0].report
-    report = {
-        "format_version": REPORT_VERSION,
-        **drawn,
-        "seconds": timings,
-        "seconds_within_steps_2_to_4": drawn["seconds"],
-        "job": asdict(job),
-        "files": [path.name for path in written],
-        "fingerprint": fingerprint,
-    }
-    with atomic_path(folder / "report.json") as partial:
-        partial.write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
-    return [*written, folder / "report.json"]
-
-
-def _save_stage(pipe: ReMoVePipeline, stage: str, out: ReMoVeOutput, folder: Path) -> list[Path]:
-    (folder / "report.json").unlink(missing_ok=True)
-    if stage.endswith("_latents"):  # kept until they are decoded, which may run out of memory
-        with atomic_path(folder / f"{stage}.safetensors") as partial:
-            save_file({"latents": out["latents"].contiguous()}, partial)
-    elif stage in ("coarse", "guided"):
-        (frames,) = out.frames if stage == "guided" else out.coarse_frames
-        path = write_video(folder / f"{stage}.mp4", frames, out["fps"], generated=True)
-        (folder / f"{stage}_latents.safetensors").unlink()
-        return [path]
-    elif stage == "conditions":
-        (clip,), (conditions,) = out["clips"], out["conditions"]
-        encoding = pipe.control_model.encoding
-        paths = conditions.save(folder, encoding)
-        return [*paths, write_preview(folder / "preview.mp4", clip.video, conditions, encoding)]
-    return []

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from pipeline_calls import IMAGE
 from tiny_models import FUN_CONTROL
 
-from remove_diffusers import InputError
+from remove_diffusers import InputError, progress
+from remove_diffusers.pipeline import running
 from remove_diffusers.pipeline.jobs import Job, read_jobs
 from remove_diffusers.video import read_video, write_video
 
@@ -24,7 +25,7 @@ def generate(cli, converted, tiny_depth_model, person, tmp_path, monkeypatch):
 
 
 def names(folder):
-    return {path.name for path in folder.iterdir()}
+    return {path.name for path in folder.glob("[!.]*")}
 
 
 def test_a_failed_step_keeps_the_coarse_video_and_the_command_goes_on_from_one(generate, tmp_path):
@@ -43,6 +44,31 @@ def test_a_failed_step_keeps_the_coarse_video_and_the_command_goes_on_from_one(g
         assert (video.size, len(video), video.fps) == ((128, 160), 9, 16)
     report = json.loads((tmp_path / "out" / "report.json").read_text())
     assert report["seconds"].keys() >= {"motion", "conditions", "guided"}
+
+
+def test_a_stopped_run_leaves_nothing_stale_and_goes_on_from_its_own_coarse_video(
+    generate, person, tmp_path, monkeypatch
+):
+    assert generate("--coarse-video person.mp4 --size 128x160")[0] == 0
+    passes = []
+
+    def stop_after_the_coarse_pass(description, done, total):
+        passes.extend([description] * (description == "Coarse video" and done == total))
+        if description == "Tracking people":
+            raise KeyboardInterrupt
+
+    line = "--image image.png --prompt walks --size 128x160 --frames 9"
+    with monkeypatch.context() as patch:
+        # A random model draws nobody, so its video is replaced.
+        patch.setattr(running, "write_video", lambda p, *_, **__: write_video(p, person.frames, 24))
+        patch.setattr(progress, "report", stop_after_the_coarse_pass)
+        for options, made in (("--seed 1", 1), ("--seed 1", 1), ("--seed 2", 2)):
+            assert generate(f"{line} {options}")[0] == 130
+            assert len(passes) == made and names(tmp_path / "out") == {"coarse.mp4"}
+
+    status, printed, _ = generate(f"{line} --seed 2")
+    assert status == 0 and "coarse.mp4" in printed
+    assert {path.name for path in (tmp_path / "out").iterdir()} == {"coarse.mp4", *LATER_STEPS}
 
 
 def test_a_rerun_skips_only_the_jobs_that_are_finished_and_unchanged(generate, person, tmp_path):

@@ -1,4 +1,5 @@
 import os
+import re
 import runpy
 import shutil
 import subprocess
@@ -62,7 +63,7 @@ def test_a_new_process_gives_the_same_video_from_a_folder_and_the_hub(tmp_path):
 def test_a_user_without_the_package_is_told_how_to_install_it(converted):
     for path in converted.rglob("*.py"):
         result = subprocess.run([sys.executable, "-I", "-S", path], capture_output=True, text=True)
-        assert "pip install remove-diffusers" in result.stderr.splitlines()[-1]
+        assert re.search("remove-diffusers.*pip install", result.stderr.splitlines()[-1])
 
 
 def test_a_repos_own_code_is_never_run_unasked(converted, tmp_path):
