@@ -11,12 +11,13 @@ from remove_diffusers.motion.hidden import standing_where_hidden
 from remove_diffusers.motion.prior.inputs import CUE_NAMES, lifter_input, middle, view_frames
 from remove_diffusers.motion.prior.network import FPS, KEY_OTHER_SIDE, LIMB_KEYS, Belief
 from remove_diffusers.motion.prior.weights import trained
-from remove_diffusers.motion.series import fill_gaps, retime, smooth
+from remove_diffusers.motion.series import fill_gaps, retime, smooth, spans
 from remove_diffusers.motion.sides import untangle
 from remove_diffusers.tracking import LANDMARK, LANDMARK_NAMES, Track, Tracking
 
 _CUES = [LANDMARK[name] for name in CUE_NAMES]
 _FOCAL_SPREAD = 0.22  # of the log of the focal length, about the usual one
+_SURE_OPENING = 0.5  # seconds
 _BACKGROUND = 2.0  # how many times as far away as the person the background is taken to be
 
 
@@ -107,12 +108,25 @@ def _untangled(track: Track, fps: float) -> Track:
     # The tracker's depth is too rough to count as much as what the picture shows.
     rough = track.points_3d.where(track.seen[:, None, None], torch.nan) * torch.tensor([1, 1, 0.4])
     order, signs = untangle(rough, LANDMARK_NAMES, fps, views="z")
+    opening = _overruled_opening(order, track.seen, fps)
+    order[opening], signs[opening] = torch.arange(order.shape[1]), 1
     return replace(
         track,
         points=track.points.take_along_dim(order[..., None], 1),
         points_3d=signs * track.points_3d.take_along_dim(order[..., None], 1),
         visibility=track.visibility.gather(1, order),
     )
+
+
+def _overruled_opening(order: Tensor, seen: Tensor, fps: float) -> slice:
+    """The first frames, if they were read in one way for long, and the rest of the clip in another.
+
+    The guided video starts from the first picture, so its sides stand, and the change that
+    follows becomes a step or a turn. A short opening is more likely the tracker's mistake.
+    """
+    overruled = spans((order != torch.arange(order.shape[1])).any(1) | ~seen)
+    start, stop = overruled[0] if overruled and seen[0] else (0, 0)
+    return slice(stop if start == 0 and stop >= _SURE_OPENING * fps else 0)
 
 
 def _believe(sight: Sight, focal: float, fps: float) -> tuple[Belief, Tensor]:

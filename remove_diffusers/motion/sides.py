@@ -35,7 +35,7 @@ def untangle(points: Tensor, names: Sequence[str], fps: float, views: str) -> tu
     judged = [names.index(name) for name in KEY_NAMES[:LIMB_KEYS]]
     frames = points[:, judged].isfinite().any(-1).any(-1).nonzero()[:, 0]
     if len(frames) < 2:
-        return orders[0].expand(len(points), -1), signs[0].expand(len(points), 1, 3)
+        return orders[0].repeat(len(points), 1), signs[0].repeat(len(points), 1, 1)
 
     choices = points[frames][:, orders[:, judged]].float() * signs  # (t, readings, 12, 3)
     # A limb that hangs from the wrong hip or shoulder also has the wrong length.

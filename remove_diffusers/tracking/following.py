@@ -1,6 +1,7 @@
 """Following people from frame to frame, forwards and back from where they are found."""
 
 from collections import deque
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -16,6 +17,7 @@ _KEEP_SCORE, _START_SCORE = 0.5, 0.9
 _PATIENCE = 0.5  # seconds for which a lost person is sought where they were
 _REMEMBERED_BYTES = 400e6  # of past frames, to follow a newly found person back through
 _SAME_BODY = 0.55
+_SPARE_LOOKS = 0.4  # further looks a frame, on average, so that a hopeless clip is not slow too
 
 
 def colour_distance(a: np.ndarray, b: np.ndarray) -> float:
@@ -50,6 +52,7 @@ class Follower:
         self._patience = max(2, round(_PATIENCE * fps))
         self._live: list[Trail] = []
         self._now = -1
+        self._spare_looks = 4.0
         remembered = max(2, int(_REMEMBERED_BYTES / (3 * size[0] * size[1])))
         self._frames: deque[np.ndarray] = deque(maxlen=remembered)
 
@@ -59,6 +62,7 @@ class Follower:
 
     def advance(self, frame: np.ndarray) -> None:
         self._now += 1
+        self._spare_looks += _SPARE_LOOKS
         self._frames.append(frame)
         for trail in self._live:
             if sighting := self._look(frame, _latest(trail).next_crop, looks=2):
@@ -104,16 +108,32 @@ class Follower:
     def _look(self, frame: np.ndarray, crop: Crop, looks: int) -> Sighting | None:
         """Look again while the person is far from where the model expects them in its crop."""
         best = None
-        for _ in range(looks):
+        for look in range(looks):
             sighting = self._estimator(frame, crop)
+            self._spare_looks -= look > 0
             if sighting.score < _KEEP_SCORE or sighting.next_crop.side < 16:
                 break
             best = sighting
             if _apart(crop, sighting.next_crop) < 0.15:
                 break
             crop = sighting.next_crop
+        if best and best.misplaced[LIMB_LANDMARKS].any():
+            best = self._look_again(frame, best)
         # The model goes on guessing at a person who has all but left the picture.
         return best if best and (best.visibility[LIMB_LANDMARKS] > 0.5).sum() >= 2 else None
+
+    def _look_again(self, frame: np.ndarray, best: Sighting) -> Sighting:
+        """An unusual pose that the model misreads in one crop, it often reads well in another."""
+        crop = best.next_crop
+        closer = crop._replace(side=0.82 * crop.side)
+        for other in (closer, crop._replace(side=1.1 * crop.side, angle=0.4 * crop.angle)):
+            if self._spare_looks < 1 or not best.misplaced[LIMB_LANDMARKS].any():
+                break
+            self._spare_looks -= 1
+            sighting = self._estimator(frame, other)
+            if sighting.score >= _KEEP_SCORE and sighting.clarity > best.clarity:
+                best = replace(sighting, next_crop=crop)
+        return best
 
 
 def _latest(trail: Trail) -> Sighting:

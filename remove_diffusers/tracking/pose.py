@@ -20,6 +20,7 @@ LIMB_LANDMARKS = [*range(11, 17), *range(23, 29)]
 MASK_SIDE = 128
 
 _CROP_MARGIN = 1.25
+_COLD = 0.25
 _HEATMAP_WINDOW = np.arange(-3, 4)
 # Pairs of landmarks whose midpoints lie on the face, the chest, the belly, the thighs and shins.
 _COLOUR_SPOTS = np.array([(7, 8), (11, 12), (11, 24), (23, 24), (23, 25), (24, 26), (25, 27)])
@@ -33,6 +34,7 @@ class Sighting:
     points: np.ndarray  # (33, 2) pixels
     points_3d: np.ndarray  # (33, 3) metres from between the hips, in the camera's axes
     visibility: np.ndarray  # (33,) from 0 to 1; 0 outside the picture
+    heat: np.ndarray  # (33,) from 0 to 1: how clearly the picture shows each where it was put
     crop: Crop  # what the model looked at
     next_crop: Crop  # what it should have looked at
     mask_bits: np.ndarray  # the person in `crop`, MASK_SIDE squared bits
@@ -48,6 +50,15 @@ class Sighting:
     @property
     def confidence(self) -> float:
         return self.score * float(self.visibility.mean())
+
+    @property
+    def clarity(self) -> float:
+        return float(self.heat[LIMB_LANDMARKS].mean())
+
+    @property
+    def misplaced(self) -> np.ndarray:
+        """(33,) bool: said to be visible, at a place where the picture shows no sign of it."""
+        return (self.visibility > 0.5) & (self.heat < _COLD)
 
     @property
     def mask(self) -> np.ndarray:
@@ -110,7 +121,7 @@ class PoseEstimator:
         picture = crop.cut(frame, side)
         landmarks, score, mask, heatmap, metres = self._network(picture)
         landmarks = landmarks.reshape(39, 5)  # x, y, z, visibility, presence
-        in_crop = _sharpen(landmarks[:, :2] / side, heatmap)
+        in_crop, heat = _sharpen(landmarks[:, :2] / side, heatmap)
         points = crop.to_picture(in_crop)
         inside = ((points >= 0) & (points < frame.shape[1::-1])).all(-1)
         points_3d = metres.reshape(39, 3)[:33]
@@ -122,6 +133,7 @@ class PoseEstimator:
             points=points[:33].astype(np.float32),
             points_3d=points_3d,
             visibility=(sigmoid(landmarks[:, 3]) * inside)[:33],
+            heat=heat[:33],
             crop=crop,
             next_crop=_body_crop(points[33], points[34]),
             mask_bits=np.packbits(cv2.resize(mask, (MASK_SIDE, MASK_SIDE)) > 0),
@@ -129,8 +141,8 @@ class PoseEstimator:
         )
 
 
-def _sharpen(points: np.ndarray, heatmap: np.ndarray) -> np.ndarray:
-    """Move points (N, 2) to the centre of the heat (S, S, N) near them, where that is strong."""
+def _sharpen(points: np.ndarray, heatmap: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Points (N, 2) at the centre of the heat (S, S, N) near them, if strong; and its peaks."""
     side = len(heatmap)
     cells = np.floor(points * side).astype(int)[..., None] + _HEATMAP_WINDOW  # (N, 2, 7)
     x, y = cells[:, 0, None, :], cells[:, 1, :, None]
@@ -139,4 +151,5 @@ def _sharpen(points: np.ndarray, heatmap: np.ndarray) -> np.ndarray:
     heat = sigmoid(heatmap[y.clip(0, side - 1), x.clip(0, side - 1), channels]) * inside
     centres = np.stack([(heat * x).sum((1, 2)), (heat * y).sum((1, 2))], -1)
     centres /= side * heat.sum((1, 2)).clip(1e-9)[:, None]
-    return np.where(heat.max((1, 2))[:, None] >= 0.5, centres, points)
+    peaks = heat.max((1, 2))
+    return np.where(peaks[:, None] >= 0.5, centres, points), peaks
