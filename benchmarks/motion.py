@@ -56,18 +56,14 @@ def clips(folder: Path) -> None:
         body = AnnyBody()
         lowest = body.vertices(motion)[:, body.rest_vertices(motion)[:, 1] < 0.1, 1].min()
         joints = [motion.joint_names.index(name) for name in names]
-        drawn = motion.camera.project(motion.joints)[0, joints].view(6, 2, 2)
+        drawn = motion.camera.project(motion.joints)[0, joints]
         landmarks = [LANDMARK[name] for name in names]
         tracked, visible = track.points[0, landmarks], track.visibility[0, landmarks] > 0.5
-        misses = torch.stack([drawn, drawn.flip(1)]) - tracked.view(6, 2, 2)
-        misses = 100 * misses.norm(dim=-1) / motion.camera.size[1]
-        by_side = misses[0].flatten()
-        either_side = misses[misses.sum(-1).argmin(0), torch.arange(6)].flatten()
+        misses = 100 * (drawn - tracked).norm(dim=-1) / motion.camera.size[1]
         print(
             f"{path.stem:24} people {recovery.report['people']}  fastest turn {turn:4.0f} deg/s",
             f"lowest foot {100 * lowest:4.1f} cm",
-            f"frame 0's worst visible joint {(by_side * visible).max():4.1f}% of the height off,",
-            f"{(either_side * visible).max():3.1f}% if sides may be exchanged",
+            f"frame 0's worst visible joint {(misses * visible).max():4.1f}% of the height off",
             sep="  ",
         )
 

@@ -17,7 +17,9 @@ _KEEP_SCORE, _START_SCORE = 0.5, 0.9
 _PATIENCE = 0.5  # seconds for which a lost person is sought where they were
 _REMEMBERED_BYTES = 400e6  # of past frames, to follow a newly found person back through
 _SAME_BODY = 0.55
-_SPARE_LOOKS = 0.4  # further looks a frame, on average, so that a hopeless clip is not slow too
+# Looks a frame beyond one at each person. Searches always get theirs, and doubtful poses the rest,
+# so that a hopeless clip is not slow too.
+_SPARE_LOOKS, _MOST_OWED = 0.4, 16
 
 
 def colour_distance(a: np.ndarray, b: np.ndarray) -> float:
@@ -62,7 +64,7 @@ class Follower:
 
     def advance(self, frame: np.ndarray) -> None:
         self._now += 1
-        self._spare_looks += _SPARE_LOOKS
+        self._spare_looks = max(self._spare_looks, -_MOST_OWED) + _SPARE_LOOKS + len(self._live)
         self._frames.append(frame)
         for trail in self._live:
             if sighting := self._look(frame, _latest(trail).next_crop, looks=2):
@@ -108,9 +110,9 @@ class Follower:
     def _look(self, frame: np.ndarray, crop: Crop, looks: int) -> Sighting | None:
         """Look again while the person is far from where the model expects them in its crop."""
         best = None
-        for look in range(looks):
+        for _ in range(looks):
             sighting = self._estimator(frame, crop)
-            self._spare_looks -= look > 0
+            self._spare_looks -= 1
             if sighting.score < _KEEP_SCORE or sighting.next_crop.side < 16:
                 break
             best = sighting

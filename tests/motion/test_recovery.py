@@ -84,6 +84,25 @@ def test_frames_in_which_the_person_vanishes_are_bridged(clip, recovery):
     assert {"fault": "gap", "part": "body", "start": 1.25, "end": 1.44} in bridged.report["repairs"]
 
 
+@pytest.mark.parametrize(("opening", "stands"), [(12, True), (3, False)])
+def test_frame_0_keeps_its_sides_unless_the_tracker_soon_changed_its_mind(
+    opening, stands, clip, recovery
+):
+    track = recovery.track
+    order = torch.arange(33).repeat(len(MOTION), 1)
+    order[:opening, 25:] = torch.tensor([26, 25, 28, 27, 30, 29, 32, 31])  # from the knees down
+    exchanged = replace(
+        track,
+        points=track.points.take_along_dim(order[..., None], 1),
+        points_3d=track.points_3d.take_along_dim(order[..., None], 1),
+    )
+    tracking = replace(recovery.tracking, people=[exchanged])
+    motion = recover_motion(clip.frames, tracking=tracking).motion
+    ankle = motion.camera.project(motion.joints)[0, JOINT["left_ankle"]]
+    as_read, overruled = ((ankle - t.points[0, 27]).norm() for t in (exchanged, track))
+    assert (as_read < overruled) == stands
+
+
 def test_a_turn_that_starts_with_the_back_is_followed():
     standing = MOTION[torch.zeros(40, dtype=torch.long)]
     rotations = standing.rotations.clone()
