@@ -13,13 +13,13 @@ from remove_diffusers.camera import intrinsics
 from remove_diffusers.evaluation.metrics import Score, Scores
 from remove_diffusers.motion.series import fill_gaps, neighbours, smooth
 from remove_diffusers.tracking import LANDMARK, Track, Tracking
+from remove_diffusers.tracking.pose import LIMB_LANDMARKS
 
 
 def _both(*parts: str) -> list[int]:
     return [LANDMARK[f"{side}_{part}"] for part in parts for side in SIDES]
 
 
-LIMB_JOINTS = _both("shoulder", "elbow", "wrist", "hip", "knee", "ankle")
 BONE_STARTS = _both("shoulder", "elbow", "hip", "knee")
 BONE_ENDS = _both("elbow", "wrist", "knee", "ankle")
 SOLES = _both("heel", "toe")
@@ -42,7 +42,10 @@ def motion_scores(tracking: Tracking) -> Scores:
     travels = bool(tracking.egomotion.translations.norm(dim=-1).max() > CAMERA_DRIFT)
     points = _steadied(track.points, tracking, travels).where(shown[..., None], torch.nan)
     scale = _pixels_per_metre(track, fps)
-    joints, per_metre = _at_rate(points[:, LIMB_JOINTS], fps), _at_rate(scale[:, None, None], fps)
+    joints, per_metre = (
+        _at_rate(points[:, LIMB_LANDMARKS], fps),
+        _at_rate(scale[:, None, None], fps),
+    )
     # Speeds span two frames, which halves the tracker's noise in them.
     velocity = (joints[2:] - joints[:-2]) / per_metre[2:] * RATE / 2
     jerk = joints.diff(n=3, dim=0) / per_metre[3:] * RATE**3
@@ -86,7 +89,8 @@ def _steadied(points: Tensor, tracking: Tracking, travels: bool) -> Tensor:
 def _pixels_per_metre(track: Track, fps: float) -> Tensor:
     """(T,) at the person's distance, smoothed so that only a change of distance changes it."""
     pixels, metres = (
-        points[:, LIMB_JOINTS, :2].std(1).norm(dim=-1) for points in (track.points, track.points_3d)
+        points[:, LIMB_LANDMARKS, :2].std(1).norm(dim=-1)
+        for points in (track.points, track.points_3d)
     )
     return smooth(fill_gaps(pixels / metres, track.seen), 0.5 * fps)
 

@@ -11,7 +11,7 @@ from remove_diffusers.motion.hidden import standing_where_hidden
 from remove_diffusers.motion.prior.inputs import CUE_NAMES, lifter_input, middle, view_frames
 from remove_diffusers.motion.prior.network import FPS, KEY_OTHER_SIDE, LIMB_KEYS, Belief
 from remove_diffusers.motion.prior.weights import trained
-from remove_diffusers.motion.series import fill_gaps, retime, smooth, spans
+from remove_diffusers.motion.series import fill_gaps, retime, smooth
 from remove_diffusers.motion.sides import untangle
 from remove_diffusers.tracking import LANDMARK, LANDMARK_NAMES, Track, Tracking
 
@@ -124,9 +124,9 @@ def _overruled_opening(order: Tensor, seen: Tensor, fps: float) -> slice:
     The guided video starts from the first picture, so its sides stand, and the change that
     follows becomes a step or a turn. A short opening is more likely the tracker's mistake.
     """
-    overruled = spans((order != torch.arange(order.shape[1])).any(1) | ~seen)
-    start, stop = overruled[0] if overruled and seen[0] else (0, 0)
-    return slice(stop if start == 0 and stop >= _SURE_OPENING * fps else 0)
+    overruled = (order != torch.arange(order.shape[1])).any(1) | ~seen
+    length = int(overruled.cumprod(0).sum())
+    return slice(length if seen[0] and length >= _SURE_OPENING * fps else 0)
 
 
 def _believe(sight: Sight, focal: float, fps: float) -> tuple[Belief, Tensor]:

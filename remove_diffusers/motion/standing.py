@@ -29,12 +29,12 @@ def _posed_body(motion: Motion) -> tuple[Tensor, Tensor]:
 
 def stand(motion: Motion, usual_up: Tensor) -> Motion:
     """Turn the world until up is +Y, which no format records, and put the floor at 0."""
-    return _on_the_floor(motion, swing(_up_axis(_posed_body(motion)[1], usual_up), Y_UP))
-
-
-def _on_the_floor(motion: Motion, turn: Tensor) -> Motion:
-    """Turn the world, and raise it until the floor is 0. The camera goes along."""
     orientations, joints = _posed_body(motion)
+    return _on_the_floor(motion, orientations, joints, swing(_up_axis(joints, usual_up), Y_UP))
+
+
+def _on_the_floor(motion: Motion, orientations: Tensor, joints: Tensor, turn: Tensor) -> Motion:
+    """Turn the posed body's world, and raise it until the floor is 0. The camera goes along."""
     heights = joints @ turn[1]
     clearance = torch.full((BODY_JOINTS,), FLESH)
     clearance[FEET] = rest_joints(motion.offsets)[FEET, 1]
@@ -75,4 +75,5 @@ def level_feet(motion: Motion) -> Motion:
         if up_in_foot[1] > 0.85:  # Past 30 degrees, the person is not standing on this foot.
             level = roma.rotvec_to_rotmat(rotations[:, ankle]) @ swing(Y_UP, up_in_foot)
             rotations[:, ankle] = roma.rotmat_to_rotvec(level)
-    return _on_the_floor(replace(motion, rotations=rotations), torch.eye(3))
+    motion = replace(motion, rotations=rotations)
+    return _on_the_floor(motion, *_posed_body(motion), torch.eye(3))

@@ -7,7 +7,7 @@ from torch.nn.functional import normalize
 from remove_diffusers import roma
 from remove_diffusers.body import rest_offsets
 from remove_diffusers.body.skeleton import FINGERS, JOINT, JOINT_NAMES, SIDES, rest_joints
-from remove_diffusers.motion import Motion
+from remove_diffusers.motion.motion import Motion, plain_motion
 from remove_diffusers.rendering.head import smoothstep
 
 PERIOD = 6.0  # seconds
@@ -64,7 +64,7 @@ def builtin_motion(frames: int = 81, fps: float = 16.0) -> Motion:
         turns |= {f"{side}_{joint}": rotation for joint, rotation in limbs.items()}
 
     rotations = roma.rotmat_to_rotvec(torch.stack(list(turns.values()), dim=1))
-    return Motion(fps, rotations, root, offsets, torch.zeros(3), torch.ones(frames).bool())
+    return plain_motion(rotations, root, offsets, fps)
 
 
 def _eased(keys: Keys, time: Tensor) -> Tensor:

@@ -111,15 +111,14 @@ class Follower:
         """Look again while the person is far from where the model expects them in its crop."""
         best = None
         for _ in range(looks):
-            sighting = self._estimator(frame, crop)
-            self._spare_looks -= 1
+            sighting = self._estimate(frame, crop)
             if sighting.score < _KEEP_SCORE or sighting.next_crop.side < 16:
                 break
             best = sighting
             if _apart(crop, sighting.next_crop) < 0.15:
                 break
             crop = sighting.next_crop
-        if best and best.misplaced[LIMB_LANDMARKS].any():
+        if best:
             best = self._look_again(frame, best)
         # The model goes on guessing at a person who has all but left the picture.
         return best if best and (best.visibility[LIMB_LANDMARKS] > 0.5).sum() >= 2 else None
@@ -129,13 +128,16 @@ class Follower:
         crop = best.next_crop
         closer = crop._replace(side=0.82 * crop.side)
         for other in (closer, crop._replace(side=1.1 * crop.side, angle=0.4 * crop.angle)):
-            if self._spare_looks < 1 or not best.misplaced[LIMB_LANDMARKS].any():
+            if self._spare_looks < 1 or not best.has_misplaced_limb:
                 break
-            self._spare_looks -= 1
-            sighting = self._estimator(frame, other)
+            sighting = self._estimate(frame, other)
             if sighting.score >= _KEEP_SCORE and sighting.clarity > best.clarity:
                 best = replace(sighting, next_crop=crop)
         return best
+
+    def _estimate(self, frame: np.ndarray, crop: Crop) -> Sighting:
+        self._spare_looks -= 1
+        return self._estimator(frame, crop)
 
 
 def _latest(trail: Trail) -> Sighting:

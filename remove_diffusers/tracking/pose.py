@@ -56,9 +56,9 @@ class Sighting:
         return float(self.heat[LIMB_LANDMARKS].mean())
 
     @property
-    def misplaced(self) -> np.ndarray:
-        """(33,) bool: said to be visible, at a place where the picture shows no sign of it."""
-        return (self.visibility > 0.5) & (self.heat < _COLD)
+    def has_misplaced_limb(self) -> bool:
+        """Whether a limb's joint is said to be visible where the picture shows no sign of it."""
+        return bool(((self.visibility > 0.5) & (self.heat < _COLD))[LIMB_LANDMARKS].any())
 
     @property
     def mask(self) -> np.ndarray:
