@@ -1,5 +1,4 @@
 import os
-import re
 import runpy
 import shutil
 import subprocess
@@ -63,7 +62,10 @@ def test_a_new_process_gives_the_same_video_from_a_folder_and_the_hub(tmp_path):
 def test_a_user_without_the_package_is_told_how_to_install_it(converted):
     for path in converted.rglob("*.py"):
         result = subprocess.run([sys.executable, "-I", "-S", path], capture_output=True, text=True)
-        assert re.search("remove-diffusers.*pip install", result.stderr.splitlines()[-1])
+        assert result.stderr.splitlines()[-1].endswith(
+            "needs the remove-diffusers package. "
+            "Clone its repository, and run `pip install .` there."
+        )
 
 
 def test_a_repos_own_code_is_never_run_unasked(converted, tmp_path):
