@@ -23,9 +23,9 @@ import cv2
 import numpy as np
 import torch
 
-from remove_diffusers.camera import resolve_camera
+from remove_diffusers.background import DepthModel, fill_holes, known_background, masked_median
 from remove_diffusers.progress import Timings
-from remove_diffusers.scene import DepthModel, fill_holes, known_background, masked_median
+from remove_diffusers.scene import resolve_camera
 from remove_diffusers.synthetic import builtin_motion, draw_clip, front_camera
 from remove_diffusers.tracking import LandmarkModels
 from remove_diffusers.video import VideoWriter, read_video, write_video

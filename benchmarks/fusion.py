@@ -15,10 +15,10 @@ import sys
 import torch
 
 from remove_diffusers import InputError
+from remove_diffusers.background.surface import same_view, shrunk
 from remove_diffusers.body.skeleton import JOINT
 from remove_diffusers.conditions import ConditionBuilder, Conditions, RecoveredClip
 from remove_diffusers.rendering import BodyRenderer
-from remove_diffusers.scene.surface import same_view, shrunk
 from remove_diffusers.tracking import Tracking, track_people
 
 FEET = [JOINT["left_foot"], JOINT["right_foot"]]

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from remove_diffusers.motion.prior.network import KEY_NAMES, LIMB_KEYS
-from remove_diffusers.motion.series import neighbours
+from remove_diffusers.series import neighbours
 
 FPS = 30
 ANKLES, LIMB_ENDS = [4, 5], [4, 5, 10, 11]

@@ -20,7 +20,7 @@ from torch import Tensor
 
 from remove_diffusers import fit_joints
 from remove_diffusers.body.skeleton import SIDES, other_side
-from remove_diffusers.motion.series import fill_gaps, smooth
+from remove_diffusers.series import fill_gaps, smooth
 
 LENGTH = 5 * FPS
 _ORDER = "pelvis *hip spine *knee chest *ankle neck *foot head *shoulder *elbow *wrist *hand"

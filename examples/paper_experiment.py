@@ -18,6 +18,7 @@ import torch
 import typer
 
 from remove_diffusers import InputError, ReMoVePipeline, evaluation
+from remove_diffusers.background import DepthModel
 from remove_diffusers.cli.console import parse_size
 from remove_diffusers.conditions import ConditionBuilder
 from remove_diffusers.evaluation.sets import find_clips
@@ -25,7 +26,6 @@ from remove_diffusers.files import atomic_path
 from remove_diffusers.motion import Motion, recover_motion
 from remove_diffusers.pipeline import load_pipeline
 from remove_diffusers.pipeline.jobs import Job, read_jobs
-from remove_diffusers.scene import DepthModel
 from remove_diffusers.video import read_image, read_video, write_video
 
 ROWS = {"mesh": ["mesh"], "depth": ["depth"], "mesh + depth": ["mesh", "depth"]}

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import torch
 
-from remove_diffusers.camera import PATH_NAMES
+from remove_diffusers.camera.paths import PATH_NAMES
 from remove_diffusers.conditions import ConditionBuilder, DepthEncoding
 from remove_diffusers.synthetic import builtin_motion, draw_clip, front_camera
 

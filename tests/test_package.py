@@ -1,6 +1,7 @@
 import ast
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -9,16 +10,15 @@ import remove_diffusers
 from remove_diffusers import InputError
 from remove_diffusers.files import atomic_path, refuse_overwrite
 
-FLOW = """errors files progress camera video tracking body motion rendering scene conditions
-synthetic control backbones hub pipeline training evaluation demo app cli"""
+FLOW = """errors files progress series results camera video tracking body motion rendering
+background faults scene guides conditions synthetic control backbones hub pipeline jobs
+training evaluation demo app cli"""
 LAYERS = FLOW.split()
 ROOT = Path(remove_diffusers.__file__).parent
 
 
 def imports(node):
-    """Every module that a syntax tree imports when it runs."""
-    if isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING":
-        return
+    """Every module that a syntax tree imports, also inside functions or for type checking."""
     if isinstance(node, ast.Import):
         yield from (alias.name for alias in node.names)
     if isinstance(node, ast.ImportFrom):
@@ -39,6 +39,22 @@ def test_imports_point_back_along_the_flow_of_data():
     assert backwards == []
 
 
+def test_no_modules_import_each_other_in_a_circle():
+    paths = {
+        ".".join(path.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(
+            ".__init__"
+        ): path
+        for path in ROOT.rglob("*.py")
+    }
+    needs = {
+        module: {
+            n if n in paths else n.rpartition(".")[0] for n in imports(ast.parse(p.read_text()))
+        }
+        for module, p in paths.items()
+    }
+    assert paths.keys() <= set(TopologicalSorter(needs).static_order())
+
+
 def test_every_public_name_loads():
     assert all(callable(getattr(remove_diffusers, name)) for name in remove_diffusers.__all__)
 
@@ -51,8 +67,8 @@ def test_help_imports_no_torch():
     assert "torch" not in run.stderr
 
 
-def test_tracking_can_start_without_the_slow_imports():
-    program = "import sys, remove_diffusers.motion; print(*sys.modules)"
+def test_evaluation_starts_without_the_slow_imports():
+    program = "import sys, remove_diffusers.evaluation; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert not {"diffusers", "transformers", "warp", "scipy", "torch._dynamo"} & set(loaded)
 

@@ -7,8 +7,8 @@ import spaces  # before torch, which it patches on ZeroGPU
 from huggingface_hub import snapshot_download
 
 from remove_diffusers.app import Studio, serve
+from remove_diffusers.background import DepthModel
 from remove_diffusers.pipeline import load_pipeline
-from remove_diffusers.scene import DepthModel
 
 pipe = None
 if model := os.environ.get("MODEL"):

@@ -13,7 +13,7 @@ import gradio as gr
 from remove_diffusers.app import limits, views
 from remove_diffusers.app.relay import Update, Updates
 from remove_diffusers.app.studio import Order, Studio, Take
-from remove_diffusers.camera import PATH_NAMES
+from remove_diffusers.camera.paths import PATH_NAMES
 from remove_diffusers.errors import InputError
 
 STATIC = Path(__file__).parent / "static"

@@ -13,6 +13,8 @@ import torch
 
 from remove_diffusers import progress
 from remove_diffusers.app.relay import Emit, Updates, relayed
+from remove_diffusers.background import DepthModel
+from remove_diffusers.background.surface import shrunk
 from remove_diffusers.conditions import ConditionBuilder, RecoveredClip, write_conditions
 from remove_diffusers.demo import miniature
 from remove_diffusers.demo.damage import damaged
@@ -21,8 +23,6 @@ from remove_diffusers.errors import InputError
 from remove_diffusers.files import PathLike, atomic_path
 from remove_diffusers.motion.formats import write_bvh
 from remove_diffusers.pipeline import ReMoVePipeline
-from remove_diffusers.scene import DepthModel
-from remove_diffusers.scene.surface import shrunk
 from remove_diffusers.synthetic import builtin_motion, draw_clip
 from remove_diffusers.tracking import LandmarkModels
 from remove_diffusers.video import Video, read_video, write_video

@@ -7,9 +7,9 @@ from jinja2 import Environment
 
 from remove_diffusers.app.studio import Studio
 from remove_diffusers.body.skeleton import BODY_JOINTS, JOINT_NAMES, PARENTS
-from remove_diffusers.camera import resolve_camera
 from remove_diffusers.conditions import RecoveredClip
 from remove_diffusers.demo import miniature
+from remove_diffusers.scene import resolve_camera
 from remove_diffusers.video import Video
 
 _template = Environment(autoescape=True).from_string

@@ -2,16 +2,13 @@
 
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
+from remove_diffusers.body.base import Poses
 from remove_diffusers.body.skeleton import JOINT_NAMES, PARENTS, rest_joints
-
-if TYPE_CHECKING:
-    from remove_diffusers.motion import Motion
 
 BAKED = Path(__file__).parents[1] / "assets" / "anny.safetensors"
 SHAPE_NAMES = ("femininity", "weight", "muscle")
@@ -50,16 +47,16 @@ class AnnyBody:
         self.face_uvs: Tensor | None = None
         self.skin_weights = _skin_weights()  # (V, 52)
 
-    def vertices(self, motion: "Motion") -> Tensor:
+    def vertices(self, motion: Poses) -> Tensor:
         """World positions (T, V, 3)."""
         return self._skin(motion, *motion.posed)
 
-    def rest_vertices(self, motion: "Motion") -> Tensor:
+    def rest_vertices(self, motion: Poses) -> Tensor:
         """This motion's body in the T-pose, standing on the floor, (V, 3)."""
         unturned = torch.eye(3).expand(1, len(JOINT_NAMES), 3, 3)
         return self._skin(motion, unturned, rest_joints(motion.offsets)[None])[0]
 
-    def sole_heights(self, motion: "Motion") -> Tensor:
+    def sole_heights(self, motion: Poses) -> Tensor:
         """(T,): the height of the lowest point of either foot."""
         feet = (_baked()["vertices"][0, :, 1] < 0.08).nonzero()[::3, 0]
         return self._skin(motion, *motion.posed, chosen=feet)[..., 1].amin(1)
@@ -70,7 +67,7 @@ class AnnyBody:
 
     def _skin(
         self,
-        motion: "Motion",
+        motion: Poses,
         orientations: Tensor,
         joints: Tensor,
         chosen: Tensor | slice = slice(None),

@@ -1,11 +1,23 @@
 """What the renderer needs of a body."""
 
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from torch import Tensor
 
-if TYPE_CHECKING:
-    from remove_diffusers.motion import Motion
+
+class Poses(Protocol):
+    """The fields of a `Motion` that pose a body."""
+
+    @property
+    def rotations(self) -> Tensor: ...
+    @property
+    def root(self) -> Tensor: ...
+    @property
+    def offsets(self) -> Tensor: ...
+    @property
+    def shape(self) -> Tensor: ...
+    @property
+    def posed(self) -> tuple[Tensor, Tensor]: ...
 
 
 class Body(Protocol):
@@ -13,10 +25,10 @@ class Body(Protocol):
     skin_weights: Tensor  # (V, 52)
     face_uvs: Tensor | None  # (F, 3, 2), v up, NaN off the head; with none the face is unwrapped
 
-    def vertices(self, motion: "Motion") -> Tensor:
+    def vertices(self, motion: Poses) -> Tensor:
         """World positions (T, V, 3)."""
 
-    def rest_vertices(self, motion: "Motion") -> Tensor:
+    def rest_vertices(self, motion: Poses) -> Tensor:
         """This motion's body in the T-pose, (V, 3)."""
 
     def face_landmarks(self, vertices: Tensor) -> Tensor:

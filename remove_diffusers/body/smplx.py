@@ -2,21 +2,17 @@
 
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+import roma
 import torch
 from torch import Tensor
 
-from remove_diffusers import roma
 from remove_diffusers.body.anny import AnnyBody
-from remove_diffusers.body.base import Body
+from remove_diffusers.body.base import Body, Poses
 from remove_diffusers.body.skeleton import BODY_JOINTS, JOINT, SIDES, rest_joints
 from remove_diffusers.body.smplx_files import JOINTS, read_flame_uvs, read_smplx
 from remove_diffusers.errors import InputError
 from remove_diffusers.files import PathLike, cache_dir
-
-if TYPE_CHECKING:
-    from remove_diffusers.motion import Motion
 
 COLLAR_LIFT = 0.3  # radians; the SMPL family's T-pose has raised shoulders, and ours are at rest
 _FACE_JOINTS = slice(BODY_JOINTS, BODY_JOINTS + 3)  # the jaw and eyes, which our skeleton lacks
@@ -53,7 +49,7 @@ class SmplxBody:
         self.skin_weights[:, JOINT["head"]] += self._model.weights[:, _FACE_JOINTS].sum(1)
         self._anny = AnnyBody()
 
-    def parameters(self, motion: "Motion") -> dict[str, Tensor]:
+    def parameters(self, motion: Poses) -> dict[str, Tensor]:
         """The arguments for `smplx.SMPLX(use_pca=False, flat_hand_mean=True)`, a row a frame."""
         betas = self._betas(motion)
         vertices = self._shaped(betas)
@@ -67,17 +63,17 @@ class SmplxBody:
         names = ("global_orient", "body_pose", "left_hand_pose", "right_hand_pose")
         return dict(
             zip(names, poses, strict=True),
-            betas=betas.expand(len(motion), -1),
+            betas=betas.expand(len(motion.root), -1),
             transl=pelvis - joints[0],
         )
 
-    def vertices(self, motion: "Motion") -> Tensor:
+    def vertices(self, motion: Poses) -> Tensor:
         """World positions (T, V, 3)."""
         # Not through `smplx.SMPLX`, whose constructor unpickles whatever the file holds.
         from smplx.lbs import lbs
 
         given, model = self.parameters(motion), self._model
-        still_face = torch.zeros(len(motion), 9)
+        still_face = torch.zeros(len(motion.root), 9)
         pose = [
             given["global_orient"],
             given["body_pose"],
@@ -91,7 +87,7 @@ class SmplxBody:
         )  # fmt: skip
         return vertices + given["transl"][:, None]
 
-    def rest_vertices(self, motion: "Motion") -> Tensor:
+    def rest_vertices(self, motion: Poses) -> Tensor:
         """This motion's body in the T-pose, standing on the floor, (V, 3)."""
         vertices = self._shaped(self._betas(motion))
         return vertices - vertices[:, 1].min() * torch.tensor([0, 1, 0])
@@ -103,7 +99,7 @@ class SmplxBody:
     def _shaped(self, betas: Tensor) -> Tensor:
         return self._model.template + self._model.shape_directions @ betas
 
-    def _betas(self, motion: "Motion") -> Tensor:
+    def _betas(self, motion: Poses) -> Tensor:
         """Ridge regression on measures, which are all but linear in shape."""
         steps = torch.eye(self._model.shape_directions.shape[-1])
         bodies = map(self._shaped, [torch.zeros(len(steps)), *steps])

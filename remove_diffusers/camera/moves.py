@@ -1,18 +1,14 @@
-"""From what a user gives as `camera` to a camera for every frame."""
+"""Parsing what a user gives as `camera`: a named path, a camera file or a `Camera`."""
 
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from remove_diffusers.camera.formats import read_camera_file
 from remove_diffusers.camera.paths import PATH_NAMES, NamedPath
 from remove_diffusers.camera.pinhole import Camera
-from remove_diffusers.camera.trajectory import Trajectory, stretched
+from remove_diffusers.camera.trajectory import Trajectory
 from remove_diffusers.errors import InputError
-
-if TYPE_CHECKING:
-    from remove_diffusers.motion import Motion
 
 CameraMove = NamedPath | Trajectory | Camera | None
 CameraSource = str | os.PathLike[str] | CameraMove
@@ -42,26 +38,6 @@ def parse_camera(camera: CameraSource) -> CameraMove:
             trajectory = read_camera_file(path, choice)
             return replace(trajectory, amount=_amount(":".join(options))) if options else trajectory
     raise InputError(f"The camera {text!r} is neither a file nor one of: {', '.join(PATH_NAMES)}.")
-
-
-def resolve_camera(camera: CameraSource, motion: "Motion") -> Camera:
-    """A camera for each frame of `motion`. With no `camera` it is the source video's own.
-
-    A `Camera` is taken as it stands, in the motion's world, and stretched to the motion's length.
-    """
-    move = parse_camera(camera)
-    if isinstance(move, Camera):
-        return move if len(move) == len(motion) else stretched(move, len(motion))
-    if motion.camera is None:
-        raise InputError("This motion has no camera of its own for a path to start from.")
-    if move is None:
-        return motion.camera
-    # While the person is away, the camera attends to where they were last seen, or will first be.
-    seen = motion.present.nonzero()[:, 0]
-    latest = (motion.present.cumsum(dim=0) - 1).clamp(min=0)
-    return move.camera(
-        motion.camera, motion.root[seen[latest]] if len(seen) else motion.root, motion.fps
-    )
 
 
 def _amount(text: str) -> float:

@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass
 
+import roma
 import torch
 from torch import Tensor
 
-from remove_diffusers import roma
 from remove_diffusers.camera.pinhole import Camera
 
 # name: (kind of move, direction)

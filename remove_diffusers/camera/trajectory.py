@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+import roma
 import torch
 from torch import Tensor
 
-from remove_diffusers import roma
 from remove_diffusers.camera.pinhole import Camera
 
 

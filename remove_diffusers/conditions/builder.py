@@ -10,8 +10,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from remove_diffusers.background import (
+    DepthEstimator,
+    DepthModel,
+    PeopleMasks,
+    estimate_background,
+    known_background,
+)
 from remove_diffusers.body import AnnyBody, Body
-from remove_diffusers.camera import CameraSource, Size, parse_camera
+from remove_diffusers.camera import Size
+from remove_diffusers.camera.moves import CameraSource, parse_camera
 from remove_diffusers.conditions.casting import cast_motion
 from remove_diffusers.conditions.clip import RecoveredClip
 from remove_diffusers.conditions.result import Conditions
@@ -20,18 +28,11 @@ from remove_diffusers.files import PathLike
 from remove_diffusers.motion import Motion
 from remove_diffusers.progress import Timings
 from remove_diffusers.rendering import Appearance, load_rasterizer
-from remove_diffusers.scene import (
-    DepthEstimator,
-    DepthModel,
-    PeopleMasks,
-    estimate_background,
-    known_background,
-)
 from remove_diffusers.tracking import LandmarkModels
 from remove_diffusers.video import Video, VideoSource, read_video
-from remove_diffusers.video.clip import cover
 from remove_diffusers.video.images import ImageSource
 from remove_diffusers.video.limits import check_size
+from remove_diffusers.video.video import cover
 
 
 def build_conditions(

@@ -6,11 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from remove_diffusers.background import PeopleMasks
 from remove_diffusers.camera import Size
 from remove_diffusers.conditions.placement import place, starts_on
 from remove_diffusers.motion import Motion, recover_motion
 from remove_diffusers.progress import Timings
-from remove_diffusers.scene import PeopleMasks
 from remove_diffusers.tracking import LandmarkModels, track_people
 from remove_diffusers.video import Video
 

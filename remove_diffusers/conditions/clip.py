@@ -9,15 +9,17 @@ import torch
 from torch import Tensor
 
 from remove_diffusers import progress
+from remove_diffusers.background import Background, Plate, fuse
+from remove_diffusers.background.surface import same_view, shrunk
 from remove_diffusers.body import Body
-from remove_diffusers.camera import Camera, CameraSource, Size, parse_camera, resolve_camera
+from remove_diffusers.camera import Camera, Size
+from remove_diffusers.camera.moves import CameraSource, parse_camera
 from remove_diffusers.conditions.result import Conditions
 from remove_diffusers.errors import InputError
 from remove_diffusers.motion import Motion
 from remove_diffusers.progress import Timings
 from remove_diffusers.rendering import Appearance, BodyRenderer, Rasterizer
-from remove_diffusers.scene import Background, Plate, fuse
-from remove_diffusers.scene.surface import same_view, shrunk
+from remove_diffusers.scene import resolve_camera
 from remove_diffusers.video import Video
 from remove_diffusers.video.limits import check_size
 

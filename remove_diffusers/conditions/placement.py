@@ -3,10 +3,10 @@
 import math
 from dataclasses import replace
 
+import roma
 import torch
 from torch import Tensor
 
-from remove_diffusers import roma
 from remove_diffusers.body.skeleton import JOINT, rest_joints
 from remove_diffusers.motion import Motion
 from remove_diffusers.tracking import LANDMARK, Track

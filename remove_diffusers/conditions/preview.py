@@ -7,13 +7,14 @@ import cv2
 import numpy as np
 from torch import Tensor
 
+from remove_diffusers.background.surface import shrunk
 from remove_diffusers.body import AnnyBody, Body
-from remove_diffusers.camera import Size, resolve_camera
+from remove_diffusers.camera import Size
 from remove_diffusers.conditions.encoding import DepthEncoding
 from remove_diffusers.conditions.result import Conditions
 from remove_diffusers.files import PathLike
 from remove_diffusers.rendering import Appearance, BodyRenderer
-from remove_diffusers.scene.surface import shrunk
+from remove_diffusers.scene import resolve_camera
 from remove_diffusers.video import Video, write_video
 
 _PANEL_ACROSS = 480

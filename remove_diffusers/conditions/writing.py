@@ -5,7 +5,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from remove_diffusers.camera import CameraSource, Size
+from remove_diffusers.camera import Size
+from remove_diffusers.camera.moves import CameraSource
 from remove_diffusers.conditions.clip import RecoveredClip
 from remove_diffusers.conditions.encoding import DepthEncoding
 from remove_diffusers.conditions.preview import Preview

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from remove_diffusers.background.filters import resize
 from remove_diffusers.conditions import ConditionBuilder, RecoveredClip
 from remove_diffusers.conditions.preview import Preview
 from remove_diffusers.conditions.writing import write_report
@@ -21,7 +22,6 @@ from remove_diffusers.files import PathLike, refuse_overwrite
 from remove_diffusers.motion import Motion, fit_joints, refine_motion
 from remove_diffusers.motion.formats import read_motion_file
 from remove_diffusers.progress import Timings
-from remove_diffusers.scene.filters import resize
 from remove_diffusers.synthetic import DrawnClip, builtin_motion, draw_clip
 from remove_diffusers.video import Video, read_video, write_video
 

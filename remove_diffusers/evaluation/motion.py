@@ -8,12 +8,11 @@ import math
 import torch
 from torch import Tensor
 
-from remove_diffusers.body.skeleton import SIDES
 from remove_diffusers.camera import intrinsics
 from remove_diffusers.evaluation.metrics import Score, Scores
-from remove_diffusers.motion.series import fill_gaps, neighbours, smooth
+from remove_diffusers.series import fill_gaps, neighbours, smooth
 from remove_diffusers.tracking import LANDMARK, Track, Tracking
-from remove_diffusers.tracking.pose import LIMB_LANDMARKS
+from remove_diffusers.tracking.pose import LIMB_LANDMARKS, SIDES
 
 
 def _both(*parts: str) -> list[int]:

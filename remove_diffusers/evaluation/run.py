@@ -1,4 +1,4 @@
-"""`evaluate`: check everything, watch each video once, then write the results."""
+"""`evaluate`: check everything, measure each video once, then write the results."""
 
 import json
 from collections import defaultdict
@@ -24,7 +24,7 @@ from remove_diffusers.evaluation.report import Gallery, write_report
 from remove_diffusers.evaluation.results import Evaluation, SetResult
 from remove_diffusers.evaluation.sets import Clip, Clips, check_alike, find_clips, find_sets, pair
 from remove_diffusers.evaluation.vbench import DIMENSIONS, VBench
-from remove_diffusers.evaluation.watching import Instruments, Watcher
+from remove_diffusers.evaluation.video_metrics import Networks, VideoMetrics
 from remove_diffusers.files import PathLike, atomic_path
 from remove_diffusers.tracking import LandmarkModels
 from remove_diffusers.video import Video, read_video
@@ -65,14 +65,14 @@ def evaluate(
     truths = {} if reference is None else pair(sets, find_clips(Path(reference)))
     opened = _open_all(sets, truths)
     benches = _check_benches(settings)
-    instruments = _load_instruments(settings, has_reference=bool(truths))
+    networks = _load_networks(settings, has_reference=bool(truths))
     Path(out).mkdir(parents=True, exist_ok=True)
 
     with TemporaryDirectory() as scratch:
-        run = _Run(sets, truths, opened, instruments, Gallery(Path(scratch)))
+        run = _Run(sets, truths, opened, networks, Gallery(Path(scratch)))
         names = sorted({name for clips in sets.values() for name in clips})
         for name in progress.track(names, "Evaluating", len(names)):
-            run.watch(name)
+            run.measure(name)
         evaluation = run.finish(_not_asked_for(settings, has_reference=bool(truths)), benches)
         metrics, details, table, report = (Path(out, name) for name in OUTPUT_NAMES)
         write_report(evaluation, run.gallery, report)
@@ -110,14 +110,14 @@ def _check_benches(settings: Settings) -> list[VBench]:
     return benches
 
 
-def _load_instruments(settings: Settings, has_reference: bool) -> Instruments:
+def _load_networks(settings: Settings, has_reference: bool) -> Networks:
     if (settings.vgg16 or settings.i3d or settings.resnet3d) and not has_reference:
         raise InputError("LPIPS, FVD-16 and FID-VID compare with real videos; give a --reference.")
     landmarks = LandmarkModels(settings.landmark_models)
     landmarks.path("pose_detection")  # Fetched once here, not by several threads at a time.
     named = [("fvd_16", I3D, settings.i3d), ("fid_vid", ResNet3D, settings.resnet3d)]
     networks = {key: network.load(source) for key, network, source in named if source}
-    return Instruments(landmarks, Lpips(settings.vgg16) if settings.vgg16 else None, networks)
+    return Networks(landmarks, Lpips(settings.vgg16) if settings.vgg16 else None, networks)
 
 
 def _not_asked_for(settings: Settings, has_reference: bool) -> dict[str, str]:
@@ -137,7 +137,7 @@ class _Run:
     sets: dict[str, Clips]
     truths: Clips
     opened: dict[Clip, Video]
-    instruments: Instruments
+    networks: Networks
     gallery: Gallery
 
     def __post_init__(self) -> None:
@@ -146,36 +146,36 @@ class _Run:
         self.statistics: dict[tuple[str, str | None], FeatureStatistics]
         self.statistics = defaultdict(FeatureStatistics)
 
-    def watch(self, name: str) -> None:
+    def measure(self, name: str) -> None:
         """Decode the videos of one name in step, so that their reference too is decoded once."""
         clips = {set_name: clips[name] for set_name, clips in self.sets.items() if name in clips}
         truth = self.truths.get(name)
         owners: dict[str | None, Clip] = {None: truth} if truth else {}
         owners.update(clips.items())
         videos = {clip: self.opened[clip] for clip in owners.values()}
-        networks = self.instruments.clip_networks
-        features = {(key, clip): ClipFeatures(networks[key]) for key in networks for clip in videos}
+        nets = self.networks.clip_networks
+        features = {(key, clip): ClipFeatures(nets[key]) for key in nets for clip in videos}
         with ExitStack() as stack:
-            watchers = {c: Watcher(videos[c], self.instruments, stack) for c in set(clips.values())}
+            meters = {c: VideoMetrics(videos[c], self.networks, stack) for c in set(clips.values())}
             previews = self.gallery.add_case(name, owners, videos, stack)
             steps = zip_longest(*videos.values())
             for step in progress.track(steps, "Frames", max(map(len, videos.values()))):
                 frames = {
                     c: frame for c, frame in zip(videos, step, strict=True) if frame is not None
                 }
-                for clip in frames.keys() & watchers:
-                    watchers[clip].add(frames[clip], frames[truth] if truth else None)
+                for clip in frames.keys() & meters:
+                    meters[clip].add(frames[clip], frames[truth] if truth else None)
                 for clip in frames.keys() & previews:
                     previews[clip].add(frames[clip])
                 for (_, clip), windows in features.items():
                     windows.add(frames[clip])
 
         for owner, clip in owners.items():
-            for key in networks:
+            for key in nets:
                 if found := features[key, clip].features:
                     self.statistics[key, owner].add(torch.stack(found))
         for set_name, clip in clips.items():
-            scores = watchers[clip].scores(read_video(clip.mesh) if clip.mesh else None)
+            scores = meters[clip].scores(read_video(clip.mesh) if clip.mesh else None)
             self.gallery.add_scores(name, set_name, scores)
             self.results[set_name].videos[name] = {
                 k: replace(s, curve=[]) for k, s in scores.items()
@@ -185,7 +185,7 @@ class _Run:
     def finish(self, not_asked: dict[str, str], benches: list[VBench]) -> Evaluation:
         for name, result in self.results.items():
             overall = {key: Score(reason=reason) for key, reason in not_asked.items()}
-            for key in self.instruments.clip_networks:
+            for key in self.networks.clip_networks:
                 ours, real = self.statistics[key, name], self.statistics[key, None]
                 result.clip_counts[key] = ours.count, real.count
                 too_few = Score(reason="needs two 16-frame clips or more")

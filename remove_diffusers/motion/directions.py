@@ -1,9 +1,8 @@
 """Turning one direction into another."""
 
+import roma
 import torch
 from torch import Tensor
-
-from remove_diffusers import roma
 
 
 def nearest_axis(direction: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from torch.nn.functional import normalize
 from remove_diffusers.body.skeleton import FINGERS, SIDES, resting_fingers
 from remove_diffusers.motion.fitting import rig, terms
 from remove_diffusers.motion.fitting.solver import Term, Window
-from remove_diffusers.motion.series import fill_gaps, retime, smooth
+from remove_diffusers.series import fill_gaps, retime, smooth
 
 _FIRST_LANDMARK = {"thumb": 1, "index": 5, "middle": 9, "ring": 13, "pinky": 17}
 _CHAINS = [[0, *range(_FIRST_LANDMARK[name], _FIRST_LANDMARK[name] + 4)] for name in FINGERS]

@@ -1,4 +1,4 @@
-"""The whole-clip fit of a body to a person's landmarks and the lifter's belief."""
+"""The whole-clip fit of a body to a person's landmarks and the lifter's prediction."""
 
 import math
 
@@ -7,15 +7,15 @@ from torch import Tensor
 
 from remove_diffusers.body.skeleton import other_side
 from remove_diffusers.camera.pinhole import Camera
+from remove_diffusers.motion.fault_report import Report, exchanged, find_repairs
 from remove_diffusers.motion.fitting import rig, terms
 from remove_diffusers.motion.fitting.result import KEY_POINTS, on_its_floor
 from remove_diffusers.motion.fitting.solver import Term, shared_spread, solve
 from remove_diffusers.motion.fitting.start import initial_state
 from remove_diffusers.motion.fitting.state import State
-from remove_diffusers.motion.lifting import Lifted, Sight
+from remove_diffusers.motion.lifting import Lifted, ResampledTrack
 from remove_diffusers.motion.prior.network import LIMB_KEYS
-from remove_diffusers.motion.repairs import Report, exchanged, find_repairs
-from remove_diffusers.motion.series import smooth
+from remove_diffusers.series import smooth
 from remove_diffusers.tracking import LANDMARK
 
 # How far, in metres across the view, the tracker usually puts each landmark from the body's point.
@@ -54,10 +54,10 @@ def _spread(lifted: Lifted) -> Tensor:
     return shared_spread(lengths=0.5, tilt=0.02 / len(lifted.hips) ** 0.5)
 
 
-def fit_to_landmarks(sight: Sight, lifted: Lifted, fps: float) -> State:
+def fit_to_landmarks(observed: ResampledTrack, lifted: Lifted, fps: float) -> State:
     """The body as the tracker saw it, faults and all."""
-    weight = sight.visibility[:, _LANDMARKS, None].double() / _ERRORS[:, None]
-    pixels, loose = sight.pixels[:, _LANDMARKS], torch.full((len(weight), 1, 1), 5.0)
+    weight = observed.visibility[:, _LANDMARKS, None].double() / _ERRORS[:, None]
+    pixels, loose = observed.pixels[:, _LANDMARKS], torch.full((len(weight), 1, 1), 5.0)
     whiten = lifted.view[:, None].double().expand(-1, LIMB_KEYS, 3, 3) / 0.06
     posture = lifted.posture[:, :LIMB_KEYS]
     evidence = [
@@ -70,27 +70,35 @@ def fit_to_landmarks(sight: Sight, lifted: Lifted, fps: float) -> State:
     return on_its_floor(solve(start, evidence, 5, _spread(lifted)))
 
 
-def fit_and_repair(sight: Sight, lifted: Lifted, fps: float, hands: Term) -> tuple[State, Report]:
+def fit_and_repair(
+    observed: ResampledTrack, lifted: Lifted, fps: float, hands: Term
+) -> tuple[State, Report]:
     """The likeliest sound motion that the landmarks could be a faulty reading of."""
-    belief, view, worth = lifted.belief, lifted.view[:, None].double(), terms.frame_weight(fps)
+    prediction, view, worth = (
+        lifted.prediction,
+        lifted.view[:, None].double(),
+        terms.frame_weight(fps),
+    )
     keys = lifted.hips + lifted.posture
-    pixels, visibility, flipped = _sorted_sides(sight, lifted.camera.project(keys[:, :LIMB_KEYS]))
+    pixels, visibility, flipped = _sorted_sides(
+        observed, lifted.camera.project(keys[:, :LIMB_KEYS])
+    )
 
     weight = worth * visibility[..., None].double() ** 2 / _ERRORS[:, None]
     tolerance = torch.full((len(weight), 1, 1), 2.0)
     # The guided video starts from the first frame's picture, so there the landmarks have the say.
     first = 8 * worth * (2 * visibility[0]).clamp(max=1) ** 2 / _ERRORS
     weight[0, :LIMB_KEYS, 0], tolerance[0] = first[:LIMB_KEYS], 80
-    posture = worth / belief.spread.add(_LEEWAY)[..., None] * view
-    pace = worth * 0.2 * fps / belief.velocity_spread.add(0.02)[:, None, :, None] * view
-    stride = (belief.velocity[:, None] @ lifted.view / fps).expand(-1, 2, 3)
+    posture = worth / prediction.spread.add(_LEEWAY)[..., None] * view
+    pace = worth * 0.2 * fps / prediction.velocity_spread.add(0.02)[:, None, :, None] * view
+    stride = (prediction.velocity[:, None] @ lifted.view / fps).expand(-1, 2, 3)
     guide = smooth((stride.cumsum(0) - stride)[:, :1] + lifted.posture, 0.06 * fps)
     evidence = [
         terms.reprojection(_POINTS, lifted.camera, pixels, weight, tolerance),
         terms.posture(KEY_POINTS, terms.HIPS, lifted.posture, posture),
         terms.steps(terms.HIPS, stride, pace),
         terms.positions(terms.HIPS, lifted.hips.expand(-1, 2, 3), torch.ones(len(weight), 1, 1)),
-        _gaze(sight, lifted, worth * ~flipped),
+        _gaze(observed, lifted, worth * ~flipped),
         hands,
         terms.smoothness(fps, 2.0, guide),
         terms.natural_angles(fps),
@@ -99,20 +107,20 @@ def fit_and_repair(sight: Sight, lifted: Lifted, fps: float, hands: Term) -> tup
     ]
     state = on_its_floor(solve(initial_state(keys).within_limits(), evidence, 3, _spread(lifted)))
 
-    planted = belief.planted.sigmoid().double()
+    planted = prediction.planted.sigmoid().double()
     feet_in_view = visibility[:, _columns("*_ankle")].amax(1, keepdim=True) > 0.3
     evidence += [terms.footing(planted * feet_in_view, fps), terms.ground(planted, fps)]
     state = solve(state, evidence, 7, _spread(lifted))
 
     fitted = state.pose()[1][:, _POINTS[:LIMB_KEYS]]
-    seen = _at_depth_of(fitted, sight.pixels[:, _LANDMARKS[:LIMB_KEYS]], lifted.camera)
-    known = sight.visibility[:, _LANDMARKS[:LIMB_KEYS]] > 0.3
+    seen = _at_depth_of(fitted, observed.pixels[:, _LANDMARKS[:LIMB_KEYS]], lifted.camera)
+    known = observed.visibility[:, _LANDMARKS[:LIMB_KEYS]] > 0.3
     return state, find_repairs(seen, known, fitted, planted[:, :2] > 0.5, fps)
 
 
-def _sorted_sides(sight: Sight, believed: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def _sorted_sides(observed: ResampledTrack, believed: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Pixels and visibility with left and right as `believed`, and where the torso was flipped."""
-    pixels, visibility = sight.pixels[:, _LANDMARKS], sight.visibility[:, _LANDMARKS]
+    pixels, visibility = observed.pixels[:, _LANDMARKS], observed.visibility[:, _LANDMARKS]
     order = torch.arange(len(_POINTS)).repeat(len(pixels), 1)
     wrong = [exchanged(pixels, believed, _OTHER_SIDE, _columns(tell)) for tell, _ in _GROUPS]
     for frames, group in zip(wrong, _GROUPS, strict=True):
@@ -123,11 +131,11 @@ def _sorted_sides(sight: Sight, believed: Tensor) -> tuple[Tensor, Tensor, Tenso
     return pixels.take_along_dim(order[..., None], 1), visibility, wrong[0]
 
 
-def _gaze(sight: Sight, lifted: Lifted, worth: Tensor) -> Term:
+def _gaze(observed: ResampledTrack, lifted: Lifted, worth: Tensor) -> Term:
     """The picture does not tell a face turned towards the camera from one turned away."""
-    face = sight.rough[:, _LANDMARKS[-len(_FACE) :]]
+    face = observed.rough[:, _LANDMARKS[-len(_FACE) :]]
     face = (face - face[:, -2:].mean(1, keepdim=True)) @ lifted.view
-    weight = worth * sight.visibility[:, LANDMARK["nose"]] / 0.05
+    weight = worth * observed.visibility[:, LANDMARK["nose"]] / 0.05
     whiten = weight[:, None, None, None].double() * lifted.view[:, None]
     return terms.posture(_FACE, _EARS, face, whiten)
 

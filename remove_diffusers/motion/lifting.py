@@ -7,12 +7,12 @@ from torch import Tensor
 from torch.nn.functional import normalize, pad
 
 from remove_diffusers.camera.pinhole import Camera, intrinsics
-from remove_diffusers.motion.hidden import standing_where_hidden
+from remove_diffusers.motion.out_of_frame import standing_where_hidden
 from remove_diffusers.motion.prior.inputs import CUE_NAMES, lifter_input, middle, view_frames
-from remove_diffusers.motion.prior.network import FPS, KEY_OTHER_SIDE, LIMB_KEYS, Belief
+from remove_diffusers.motion.prior.network import FPS, KEY_OTHER_SIDE, LIMB_KEYS, Prediction
 from remove_diffusers.motion.prior.weights import trained
-from remove_diffusers.motion.series import fill_gaps, retime, smooth
-from remove_diffusers.motion.sides import untangle
+from remove_diffusers.motion.side_swaps import untangle
+from remove_diffusers.series import fill_gaps, retime, smooth
 from remove_diffusers.tracking import LANDMARK, LANDMARK_NAMES, Track, Tracking
 
 _CUES = [LANDMARK[name] for name in CUE_NAMES]
@@ -22,7 +22,7 @@ _BACKGROUND = 2.0  # how many times as far away as the person the background is 
 
 
 @dataclass(frozen=True, eq=False)
-class Sight:
+class ResampledTrack:
     """A track at one rate with its gaps filled, and the camera in its own first frame's axes."""
 
     pixels: Tensor  # (T, 33, 2)
@@ -34,7 +34,7 @@ class Sight:
     size: tuple[int, int]
 
     @classmethod
-    def of(cls, track: Track, tracking: Tracking, rate: float) -> "Sight":
+    def of(cls, track: Track, tracking: Tracking, rate: float) -> "ResampledTrack":
         def retimed(values: Tensor) -> Tensor:
             return retime(values, tracking.fps, rate)
 
@@ -62,46 +62,48 @@ class Sight:
 
 @dataclass(frozen=True, eq=False)
 class Lifted:
-    """The lifter's belief at one rate, in a world whose Y is up and whose Z faces the camera."""
+    """The lifter's prediction at one rate, in a world with Y up and Z towards the camera."""
 
     camera: Camera
-    view: Tensor  # (T, 3, 3) from the world's axes to the belief's
-    belief: Belief
+    view: Tensor  # (T, 3, 3) from the world's axes to the prediction's
+    prediction: Prediction
     hips: Tensor  # (T, 1, 3)
 
     @property
     def posture(self) -> Tensor:
         """The keys (T, 19, 3) from between the hips, in the world's axes."""
-        return self.belief.joints @ self.view
+        return self.prediction.joints @ self.view
 
 
 def lift(track: Track, tracking: Tracking, rate: float, learnt: bool) -> Lifted:
     """Without `learnt`, the joints are the tracker's own and only the camera is estimated."""
     if learnt:
         track = _untangled(track, tracking.fps)
-    sight, focal = Sight.of(track, tracking, FPS), tracking.egomotion.focal
-    belief, guess = _believe(sight, focal, tracking.fps)
+    observed, focal = ResampledTrack.of(track, tracking, FPS), tracking.egomotion.focal
+    prediction, guess = _predict(observed, focal, tracking.fps)
     if tracking.egomotion.still:
-        focal = _likeliest_focal(sight, belief, focal)
-        belief, guess = _believe(sight, focal, tracking.fps)
+        focal = _likeliest_focal(observed, prediction, focal)
+        prediction, guess = _predict(observed, focal, tracking.fps)
     if not learnt:
-        belief = replace(belief, joints=guess)
+        prediction = replace(prediction, joints=guess)
 
-    sight = Sight.of(track, tracking, rate)
-    count = len(sight.seen)
-    belief = Belief(**{name: retime(x, FPS, rate, count) for name, x in vars(belief).items()})
-    view = _views(sight.rays(focal), rate)
-    hips = _locate(sight, focal, belief.joints @ view)
-    camera = sight.camera(focal, float(hips.norm(dim=-1).median()))
-    hips = hips - camera.world_to_camera[:, None, :3, 3] @ sight.rotations
+    observed = ResampledTrack.of(track, tracking, rate)
+    count = len(observed.seen)
+    prediction = Prediction(
+        **{name: retime(x, FPS, rate, count) for name, x in vars(prediction).items()}
+    )
+    view = _views(observed.rays(focal), rate)
+    hips = _locate(observed, focal, prediction.joints @ view)
+    camera = observed.camera(focal, float(hips.norm(dim=-1).median()))
+    hips = hips - camera.world_to_camera[:, None, :3, 3] @ observed.rotations
 
-    up = _up(belief, view, sight)
+    up = _up(prediction, view, observed)
     right = normalize(torch.tensor([0.0, 0, 1]).cross(up, dim=0), dim=0)
     to_first = torch.block_diag(torch.stack([right, up, right.cross(up, dim=0)], 1), torch.ones(1))
     camera = replace(camera, world_to_camera=camera.world_to_camera @ to_first)
     view = view @ to_first[:3, :3]
-    belief = standing_where_hidden(belief, view, sight.visibility, sight.seen, rate)
-    return Lifted(camera, view, belief, hips @ to_first[:3, :3])
+    prediction = standing_where_hidden(prediction, view, observed.visibility, observed.seen, rate)
+    return Lifted(camera, view, prediction, hips @ to_first[:3, :3])
 
 
 def _untangled(track: Track, fps: float) -> Track:
@@ -129,26 +131,26 @@ def _overruled_opening(order: Tensor, seen: Tensor, fps: float) -> slice:
     return slice(length if seen[0] and length >= _SURE_OPENING * fps else 0)
 
 
-def _believe(sight: Sight, focal: float, fps: float) -> tuple[Belief, Tensor]:
-    cues = (sight.rays(focal), sight.rough[:, _CUES], sight.visibility[:, _CUES])
+def _predict(observed: ResampledTrack, focal: float, fps: float) -> tuple[Prediction, Tensor]:
+    cues = (observed.rays(focal), observed.rough[:, _CUES], observed.visibility[:, _CUES])
     shown = lifter_input(*cues, torch.tensor(fps))
-    return trained("lifter").believe(shown.features, shown.guess), shown.guess
+    return trained("lifter").predict(shown.features, shown.guess), shown.guess
 
 
 def _views(rays: Tensor, rate: float) -> Tensor:
     return view_frames(smooth(middle(rays, "hip")[:, 0], 4 * rate / FPS))
 
 
-def _up(belief: Belief, view: Tensor, sight: Sight) -> Tensor:
-    weight = sight.visibility[:, _CUES].mean(1, keepdim=True) + 1e-6
-    return normalize((weight * (belief.up[:, None] @ view)[:, 0]).sum(0), dim=0)
+def _up(prediction: Prediction, view: Tensor, observed: ResampledTrack) -> Tensor:
+    weight = observed.visibility[:, _CUES].mean(1, keepdim=True) + 1e-6
+    return normalize((weight * (prediction.up[:, None] @ view)[:, 0]).sum(0), dim=0)
 
 
-def _locate(sight: Sight, focal: float, posture: Tensor) -> Tensor:
+def _locate(observed: ResampledTrack, focal: float, posture: Tensor) -> Tensor:
     """Where the hips (T, 1, 3) must be, from the camera, for this posture to lie on the rays."""
-    rays, joints = sight.rays(focal)[:, :LIMB_KEYS], posture[:, :LIMB_KEYS]
+    rays, joints = observed.rays(focal)[:, :LIMB_KEYS], posture[:, :LIMB_KEYS]
     across = torch.eye(3) - rays[..., None] * rays[..., None, :]
-    weight = (sight.visibility[:, _CUES[:LIMB_KEYS]] + 0.05)[..., None, None]
+    weight = (observed.visibility[:, _CUES[:LIMB_KEYS]] + 0.05)[..., None, None]
     normal = (weight * across).sum(1) + 1e-7 * torch.eye(3)
     misses = []
     for sides in (joints, joints[:, KEY_OTHER_SIDE[:LIMB_KEYS]]):  # the tracker may have mixed them
@@ -160,19 +162,21 @@ def _locate(sight: Sight, focal: float, posture: Tensor) -> Tensor:
     return fill_gaps(hips, in_front) if in_front.any() else 3 * middle(rays, "hip")
 
 
-def _likeliest_focal(sight: Sight, belief: Belief, usual: float) -> float:
+def _likeliest_focal(observed: ResampledTrack, prediction: Prediction, usual: float) -> float:
     """The focal length at which the path in depth agrees with the steps that the legs take."""
     candidates = usual * torch.linspace(-0.7, 0.9, 17).exp()
-    if len(sight.seen) < FPS / 2:
+    if len(observed.seen) < FPS / 2:
         return usual
     costs = []
     for focal in candidates.tolist():
-        view = _views(sight.rays(focal), FPS)
-        hips = _locate(sight, focal, belief.joints @ view)
-        lag = FPS * hips.diff(dim=0) @ view[:-1].mT - belief.velocity[:-1, None]
-        lag = smooth(lag[:, 0], 10) / (smooth(belief.velocity_spread[:-1], 10) + 0.05)
+        view = _views(observed.rays(focal), FPS)
+        hips = _locate(observed, focal, prediction.joints @ view)
+        lag = FPS * hips.diff(dim=0) @ view[:-1].mT - prediction.velocity[:-1, None]
+        lag = smooth(lag[:, 0], 10) / (smooth(prediction.velocity_spread[:-1], 10) + 0.05)
         # Noise in depth shrinks with the focal length, which is no evidence for a short one.
-        moving = (smooth(belief.velocity[:-1], 10).norm(dim=-1) / 0.4).clamp(max=1) ** 2
-        costs.append((lag.square().sum(-1).log1p() * moving * sight.seen[:-1]).sum() / (0.5 * FPS))
+        moving = (smooth(prediction.velocity[:-1], 10).norm(dim=-1) / 0.4).clamp(max=1) ** 2
+        costs.append(
+            (lag.square().sum(-1).log1p() * moving * observed.seen[:-1]).sum() / (0.5 * FPS)
+        )
     surprise = torch.stack(costs) + 0.5 * ((candidates / usual).log() / _FOCAL_SPREAD) ** 2
     return float(((-surprise).softmax(0) @ candidates.log()).exp())

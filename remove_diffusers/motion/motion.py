@@ -1,20 +1,22 @@
 """One person's motion, and its file."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
+import roma
 import torch
 from torch import Tensor
 
-from remove_diffusers import roma
 from remove_diffusers.body import SHAPE_NAMES
 from remove_diffusers.body.skeleton import JOINT_NAMES, forward_kinematics, resting_fingers
 from remove_diffusers.camera.pinhole import Camera
 from remove_diffusers.errors import InputError
 from remove_diffusers.files import PathLike, atomic_path
-from remove_diffusers.motion.series import neighbours
+from remove_diffusers.series import neighbours
 
 FORMAT_VERSION = 1
 
@@ -33,6 +35,8 @@ class Motion:
     refined: bool = False  # then refining it again changes nothing
 
     joint_names = JOINT_NAMES
+    # Reads any motion file without repairing it. The readers import this class, so they set it.
+    load: ClassVar[Callable[[PathLike], "Motion"]]
 
     def __len__(self) -> int:
         return len(self.root)
@@ -104,13 +108,6 @@ class Motion:
             arrays["image_size"] = self.camera.size
         with atomic_path(path) as partial, partial.open("wb") as file:
             np.savez(file, **arrays)
-
-    @staticmethod
-    def load(path: PathLike) -> "Motion":
-        """Any motion file that we read, as it is; `load_motion` also repairs it."""
-        from remove_diffusers.motion.refine import load_motion  # the readers build on this class
-
-        return load_motion(path, refine=False)[0]
 
 
 def plain_motion(rotations: Tensor, root: Tensor, offsets: Tensor, fps: float) -> Motion:

@@ -3,23 +3,23 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+import roma
 import torch
 
-from remove_diffusers import roma
 from remove_diffusers.body.skeleton import BODY_JOINTS
 from remove_diffusers.camera.pinhole import Camera
 from remove_diffusers.errors import InputError
-from remove_diffusers.motion.build import fitted_shape
+from remove_diffusers.motion.body_shape import fitted_shape
 from remove_diffusers.motion.directions import swing
+from remove_diffusers.motion.fault_report import Report
 from remove_diffusers.motion.fitting.result import check_duration, to_motion, unsunk, working_rate
 from remove_diffusers.motion.fitting.solver import one_thread
 from remove_diffusers.motion.fitting.state import State
 from remove_diffusers.motion.hands import finger_rotations, wrist_term
 from remove_diffusers.motion.image_fit import fit_and_repair, fit_to_landmarks
-from remove_diffusers.motion.keys import presence
-from remove_diffusers.motion.lifting import Sight, lift
+from remove_diffusers.motion.key_joints import presence
+from remove_diffusers.motion.lifting import ResampledTrack, lift
 from remove_diffusers.motion.motion import Motion
-from remove_diffusers.motion.repairs import Report
 from remove_diffusers.progress import Timings
 from remove_diffusers.tracking import LandmarkModels, Track, Tracking, track_people
 from remove_diffusers.video import read_video
@@ -68,12 +68,15 @@ def recover_motion(
 @one_thread()
 def _fit(track: Track, tracking: Tracking, refine: bool) -> tuple[Motion, Report]:
     fps, rate = tracking.fps, working_rate(tracking.fps)
-    sight, lifted = Sight.of(track, tracking, rate), lift(track, tracking, rate, learnt=refine)
+    observed, lifted = (
+        ResampledTrack.of(track, tracking, rate),
+        lift(track, tracking, rate, learnt=refine),
+    )
     if refine:
         hands = wrist_term(track.hands, fps, rate, lifted.view)
-        state, repairs = fit_and_repair(sight, lifted, rate, hands)
+        state, repairs = fit_and_repair(observed, lifted, rate, hands)
     else:
-        state, repairs = fit_to_landmarks(sight, lifted, rate), {}
+        state, repairs = fit_to_landmarks(observed, lifted, rate), {}
     state, camera = _levelled(state, lifted.camera)
     motion = replace(to_motion(state, rate), camera=camera).resampled(fps, len(track.seen))
     assert motion.camera is not None

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import roma
 import torch
 from torch import Tensor
 
-from remove_diffusers import roma
 from remove_diffusers.body.skeleton import BODY_JOINTS, JOINT, PARENTS
 from remove_diffusers.files import PathLike
+from remove_diffusers.motion.denoising import denoise
+from remove_diffusers.motion.fault_report import Report, find_repairs
 from remove_diffusers.motion.fitting import terms
 from remove_diffusers.motion.fitting.result import (
     KEY_POINTS,
@@ -21,13 +23,11 @@ from remove_diffusers.motion.fitting.solver import one_thread, shared_spread, so
 from remove_diffusers.motion.fitting.start import initial_state
 from remove_diffusers.motion.fitting.state import State
 from remove_diffusers.motion.formats import read_motion_file
-from remove_diffusers.motion.keys import key_joints, presence, retimed_keys
-from remove_diffusers.motion.mending import believed
+from remove_diffusers.motion.grounding import level_feet
+from remove_diffusers.motion.key_joints import key_joints, presence, retimed_keys
 from remove_diffusers.motion.motion import Motion
 from remove_diffusers.motion.prior.network import FPS, LIMB_KEYS
-from remove_diffusers.motion.repairs import Report, find_repairs
-from remove_diffusers.motion.series import frames_at, retime, smooth
-from remove_diffusers.motion.standing import level_feet
+from remove_diffusers.series import frames_at, retime, smooth
 
 # Metres by which rigs disagree about where each key is: limbs, feet and hands, then the torso.
 _LEEWAY = torch.tensor([0.004] * LIMB_KEYS + [0.012] * 4 + [0.03] * 3)[:, None]
@@ -40,6 +40,9 @@ def load_motion(path: PathLike, refine: bool = True) -> tuple[Motion, Report]:
     if isinstance(source, Motion):
         return refine_motion(source) if refine else (source, {})
     return _fit(source.joints, source.joint_names, source.fps, refine)
+
+
+Motion.load = staticmethod(lambda path: load_motion(path, refine=False)[0])
 
 
 def fit_joints(
@@ -88,7 +91,7 @@ def _fit(joints: Tensor, names: Sequence[str], fps: float, refine: bool) -> tupl
 def _repair(keys: Tensor, fps: float, rate: float) -> tuple[State, Tensor]:
     """The fit at `rate` to what the repairer makes of the keys, and (T, 4) the planted feet."""
     count = frames_at(len(keys), fps, rate)
-    targets, spread, planted = (retime(x, FPS, rate, count) for x in believed(keys, fps))
+    targets, spread, planted = (retime(x, FPS, rate, count) for x in denoise(keys, fps))
     worth, limbs = terms.frame_weight(rate), KEY_POINTS[:LIMB_KEYS]
     # The posture is surer than the place, so a skating foot brings the whole body back with it.
     posture = targets - targets[:, :LIMB_KEYS].mean(1, keepdim=True)

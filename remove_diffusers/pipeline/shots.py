@@ -7,7 +7,7 @@ from typing import Any
 
 from PIL import Image
 
-from remove_diffusers.camera import parse_camera
+from remove_diffusers.camera.moves import parse_camera
 from remove_diffusers.control import SLOTS
 from remove_diffusers.errors import InputError
 from remove_diffusers.motion import Motion

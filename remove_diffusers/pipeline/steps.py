@@ -14,6 +14,7 @@ from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from remove_diffusers.backbones import Backbone, as_pixels, backbone_of
+from remove_diffusers.background import DepthModel
 from remove_diffusers.camera import Size
 from remove_diffusers.conditions import ConditionBuilder, Conditions, RecoveredClip
 from remove_diffusers.control import ControlLora, MeshDepthControlModel
@@ -26,7 +27,6 @@ from remove_diffusers.pipeline.passes import Passes, stretched
 from remove_diffusers.pipeline.plan import Plan, settle
 from remove_diffusers.pipeline.shots import Shot
 from remove_diffusers.pipeline.storage import StorageMixin
-from remove_diffusers.scene import DepthModel
 from remove_diffusers.tracking import LandmarkModels
 from remove_diffusers.video import Video, read_video
 

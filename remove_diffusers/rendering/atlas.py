@@ -2,11 +2,11 @@
 
 import cv2
 import numpy as np
+import roma
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from remove_diffusers import roma
 from remove_diffusers.body import Body
 from remove_diffusers.rendering.head import Head, smoothstep
 from remove_diffusers.rendering.rasterizer import Decal, render_mesh

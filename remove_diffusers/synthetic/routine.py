@@ -1,10 +1,10 @@
 """A built-in motion: a step to the side, a squat, a step back and a wave, over and over."""
 
+import roma
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from remove_diffusers import roma
 from remove_diffusers.body import rest_offsets
 from remove_diffusers.body.skeleton import FINGERS, JOINT, JOINT_NAMES, SIDES, rest_joints
 from remove_diffusers.motion.motion import Motion, plain_motion

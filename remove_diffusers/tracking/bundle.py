@@ -19,7 +19,7 @@ _FOCAL_SPREAD = 0.1  # of the log focal length; tight, as one track's errors rep
 
 
 @dataclass(frozen=True, eq=False)
-class Sightings:
+class Observations:
     """Where tracks were seen: one row for each track in each frame."""
 
     frame: np.ndarray  # (N,)
@@ -28,8 +28,8 @@ class Sightings:
     host: np.ndarray  # (N,) the frame in which that track began
     host_pixel: np.ndarray  # (N, 2)
 
-    def __getitem__(self, rows: np.ndarray | slice) -> "Sightings":
-        return Sightings(**{name: column[rows] for name, column in vars(self).items()})
+    def __getitem__(self, rows: np.ndarray | slice) -> "Observations":
+        return Observations(**{name: column[rows] for name, column in vars(self).items()})
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,35 +42,35 @@ class Bundle:
     def rays(self, pixels: np.ndarray) -> np.ndarray:
         return np.column_stack([pixels / self.focal, np.ones(len(pixels))])
 
-    def directions(self, seen: Sightings) -> np.ndarray:
-        """(N, 3) world vectors from the camera of each sighting towards its point."""
+    def directions(self, seen: Observations) -> np.ndarray:
+        """(N, 3) world vectors from the camera of each detection towards its point."""
         host_ray = np.einsum("nij,nj->ni", self.orientations[seen.host], self.rays(seen.host_pixel))
         baseline = self.centres[seen.host] - self.centres[seen.frame]
         return host_ray + self.inverse_depths[seen.track, None] * baseline
 
-    def in_camera(self, seen: Sightings) -> np.ndarray:
+    def in_camera(self, seen: Observations) -> np.ndarray:
         points = np.einsum("nji,nj->ni", self.orientations[seen.frame], self.directions(seen))
         points[:, 2] = points[:, 2].clip(min=0.05)
         return points
 
-    def errors(self, seen: Sightings) -> np.ndarray:
+    def errors(self, seen: Observations) -> np.ndarray:
         """(N, 2) pixels from where each point was seen to where the bundle puts it."""
         points = self.in_camera(seen)
         return self.focal * points[:, :2] / points[:, 2:] - seen.pixel
 
-    def mean_error(self, seen: Sightings) -> float:
+    def mean_error(self, seen: Observations) -> float:
         """In pixels, with no lost track counting for more than a few."""
         return float(np.hypot(*self.errors(seen).T).clip(max=5).mean())
 
-    def large_error(self, seen: Sightings) -> float:
-        """The pixels that a tenth of the sightings are off by: few points may be near ones."""
+    def large_error(self, seen: Observations) -> float:
+        """The pixels that a tenth of the detections are off by: few points may be near ones."""
         return float(np.quantile(np.hypot(*self.errors(seen).T), 0.9))
 
 
-def adjust(guess: Bundle, seen: Sightings, travel: bool, focal: bool, steps: int = 25) -> Bundle:
+def adjust(guess: Bundle, seen: Observations, travel: bool, focal: bool, steps: int = 25) -> Bundle:
     """Refine the orientations and, as asked, the centres with the depths, and the focal length.
 
-    The first pose stays. What the sightings leave open stays near `guess`.
+    The first pose stays. What the detections leave open stays near `guess`.
     """
     poses, tracks = len(guess.centres), len(guess.inverse_depths)
     free = np.r_[np.tile([True] * 3 + [travel] * 3, poses), np.full(tracks, travel), focal]
@@ -119,7 +119,7 @@ def adjust(guess: Bundle, seen: Sightings, travel: bool, focal: bool, steps: int
     return bundle
 
 
-def _jacobian(bundle: Bundle, seen: Sightings) -> sparse.csr_matrix:
+def _jacobian(bundle: Bundle, seen: Observations) -> sparse.csr_matrix:
     """(2N, 6T + tracks + 1): errors by each pose's turn and move, each depth, and the log focal."""
     points = bundle.in_camera(seen)
     on_plane = points[:, :2] / points[:, 2:]

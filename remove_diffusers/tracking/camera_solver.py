@@ -6,14 +6,16 @@ import numpy as np
 from scipy.interpolate import PchipInterpolator
 from scipy.spatial.transform import Rotation
 
-from remove_diffusers.tracking.bundle import NOISE, Bundle, Sightings, adjust
+from remove_diffusers.tracking.bundle import NOISE, Bundle, Observations, adjust
 
 _TURN_THAT_SHOWS_FOCAL = np.radians(4)
 _MOST_UNEXPLAINED = 0.75  # of the tracks' movement
 _PARALLAX_THAT_SHOWS_TRAVEL = 1.6  # pixels; less may be the tracks' own drift
 
 
-def solve_cameras(seen: Sightings, count: int, keyframes: list[int], focal: float) -> Bundle | None:
+def solve_cameras(
+    seen: Observations, count: int, keyframes: list[int], focal: float
+) -> Bundle | None:
     """Poses relative to the first frame's, in units of the background's median depth.
 
     None if no camera's motion explains the tracks: they lie on water, leaves or reflections.
@@ -56,14 +58,14 @@ def solve_cameras(seen: Sightings, count: int, keyframes: list[int], focal: floa
     return replace(whole, centres=centres * nearness, inverse_depths=best.inverse_depths / nearness)
 
 
-def _adjust(guess: Bundle, seen: Sightings, travel: bool) -> Bundle:
+def _adjust(guess: Bundle, seen: Observations, travel: bool) -> Bundle:
     bundle = adjust(guess, seen, travel, focal=False)
     if Rotation.from_matrix(bundle.orientations).magnitude().max() < _TURN_THAT_SHOWS_FOCAL:
         return bundle
     return adjust(bundle, seen, travel, focal=True)
 
 
-def _orient(bundle: Bundle, seen: Sightings, keep: np.ndarray | None = None) -> Bundle:
+def _orient(bundle: Bundle, seen: Observations, keep: np.ndarray | None = None) -> Bundle:
     """Turn each frame in order, but those in `keep`, to face the points that it sees."""
     bundle = replace(bundle, orientations=bundle.orientations.copy())
     frames = np.arange(1, len(bundle.centres))

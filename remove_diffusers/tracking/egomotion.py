@@ -67,12 +67,12 @@ class EgomotionTracker:
         if sum(shift > _STILL_SHIFT for shift in shifts) <= count // 50:
             return still
 
-        from remove_diffusers.tracking.bundle import Sightings
+        from remove_diffusers.tracking.bundle import Observations
         from remove_diffusers.tracking.camera_solver import solve_cameras
 
         rows = np.concatenate(self._history)
         centre = (np.array(self._size) - 1) / 2
-        seen = Sightings(
+        seen = Observations(
             frame=np.repeat(np.arange(count), [len(live) for live in self._history]),
             track=rows["track"],
             pixel=rows["pixel"] - centre,

@@ -4,7 +4,7 @@ import numpy as np
 
 from remove_diffusers.tracking.crops import Crop
 from remove_diffusers.tracking.models import LandmarkModels
-from remove_diffusers.tracking.pose import LANDMARK, Sighting
+from remove_diffusers.tracking.pose import LANDMARK, Detection
 
 HAND_LANDMARKS = 21
 """The wrist, then four points along each of thumb, index, middle, ring and little finger."""
@@ -18,7 +18,7 @@ class HandEstimator:
     def __init__(self, models: LandmarkModels) -> None:
         self._network = models.network("hand_landmark_full")
 
-    def __call__(self, frame: np.ndarray, person: Sighting) -> np.ndarray:
+    def __call__(self, frame: np.ndarray, person: Detection) -> np.ndarray:
         """The left and right hand (2, 21, 3) in metres and the camera's axes; NaN if unseen."""
         hands = np.full((2, HAND_LANDMARKS, 3), np.nan, np.float32)
         side = _HAND_CROP * person.next_crop.side

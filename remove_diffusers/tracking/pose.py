@@ -8,12 +8,12 @@ import numpy as np
 from remove_diffusers.tracking.crops import Crop, anchors
 from remove_diffusers.tracking.models import LandmarkModels
 
-_SIDES = ("left", "right")
+SIDES = ("left", "right")
 _PAIRS = "ear mouth shoulder elbow wrist pinky index thumb hip knee ankle heel toe"
 LANDMARK_NAMES = (
     "nose",
-    *(f"{side}_{part}" for side in _SIDES for part in ("inner_eye", "eye", "outer_eye")),
-    *(f"{side}_{part}" for part in _PAIRS.split() for side in _SIDES),
+    *(f"{side}_{part}" for side in SIDES for part in ("inner_eye", "eye", "outer_eye")),
+    *(f"{side}_{part}" for part in _PAIRS.split() for side in SIDES),
 )
 LANDMARK = {name: index for index, name in enumerate(LANDMARK_NAMES)}
 LIMB_LANDMARKS = [*range(11, 17), *range(23, 29)]
@@ -27,7 +27,7 @@ _COLOUR_SPOTS = np.array([(7, 8), (11, 12), (11, 24), (23, 24), (23, 25), (24, 2
 
 
 @dataclass(frozen=True, eq=False)
-class Sighting:
+class Detection:
     """One person in one frame."""
 
     score: float
@@ -116,7 +116,7 @@ class PoseEstimator:
     def __init__(self, models: LandmarkModels) -> None:
         self._network = models.network("pose_landmark_full")
 
-    def __call__(self, frame: np.ndarray, crop: Crop) -> Sighting:
+    def __call__(self, frame: np.ndarray, crop: Crop) -> Detection:
         side = self._network.side
         picture = crop.cut(frame, side)
         landmarks, score, mask, heatmap, metres = self._network(picture)
@@ -128,7 +128,7 @@ class PoseEstimator:
         points_3d[:, :2] = points_3d[:, :2] @ crop.rotation.T
         spots = (32 * in_crop[_COLOUR_SPOTS].mean(1)).astype(int).clip(0, 31)
         blurred = cv2.resize(picture, (32, 32), interpolation=cv2.INTER_AREA)
-        return Sighting(
+        return Detection(
             score=float(score[0]),
             points=points[:33].astype(np.float32),
             points_3d=points_3d,

@@ -11,11 +11,11 @@ from remove_diffusers import progress
 from remove_diffusers.camera.pinhole import Size
 from remove_diffusers.tracking.crops import Crop
 from remove_diffusers.tracking.egomotion import EgomotionTracker
-from remove_diffusers.tracking.following import Follower, Trail
 from remove_diffusers.tracking.hands import HAND_LANDMARKS, HandEstimator
-from remove_diffusers.tracking.identity import join_trails
 from remove_diffusers.tracking.models import LandmarkModels
-from remove_diffusers.tracking.pose import PersonDetector, PoseEstimator, Sighting
+from remove_diffusers.tracking.pose import Detection, PersonDetector, PoseEstimator
+from remove_diffusers.tracking.reidentification import join_tracklets
+from remove_diffusers.tracking.tracklets import Tracklet, TrackletBuilder
 from remove_diffusers.tracking.tracks import Track, Tracking
 from remove_diffusers.video import Video
 
@@ -29,11 +29,11 @@ def track_people(video: Video, models: LandmarkModels | None = None) -> Tracking
     models = models or LandmarkModels()
     scale = min(1.0, _LONGEST_SIDE / max(video.size))
     size = (round(video.size[0] * scale), round(video.size[1] * scale))
-    follower = Follower(PoseEstimator(models), video.fps, size)
+    builder = TrackletBuilder(PoseEstimator(models), video.fps, size)
     detector, hand_estimator = PersonDetector(models), HandEstimator(models)
     camera = EgomotionTracker(video.size)
     regions, period = _search_regions(size), max(1, round(video.fps / _SEARCHES_A_SECOND))
-    hands: dict[Sighting, Future[np.ndarray]] = {}
+    hands: dict[Detection, Future[np.ndarray]] = {}
     camera_updates = []
     frames = progress.track(video.resampled(size=size), "Tracking people", len(video))
 
@@ -42,23 +42,23 @@ def track_people(video: Video, models: LandmarkModels | None = None) -> Tracking
         for index, frame in enumerate(frames):
             region = next(regions) if index % period == 0 else None
             found = beside.submit(detector, frame, region) if region else None
-            follower.advance(frame)
+            builder.advance(frame)
             if region and found:
                 for crop in found.result():
-                    follower.consider(crop)
-                if not follower.in_view:  # the detector needs a face, and a back has none
-                    follower.consider(region._replace(side=1.25 * min(region.side, size[1])))
-                for person in follower.in_view[:2]:
+                    builder.consider(crop)
+                if not builder.in_view:  # the detector needs a face, and a back has none
+                    builder.consider(region._replace(side=1.25 * min(region.side, size[1])))
+                for person in builder.in_view[:2]:
                     hands[person] = beside.submit(hand_estimator, frame, person)
-            boxes = np.array([person.boxes for person in follower.in_view]) / scale
+            boxes = np.array([person.boxes for person in builder.in_view]) / scale
             camera_updates.append(beside.submit(camera.update, frame, boxes))
     for update in camera_updates:
         update.result()
 
-    trails = join_trails(follower.trails, video.fps, len(video))
-    people = [_stack(trail, hands, len(video), scale) for trail in trails]
+    tracklets = join_tracklets(builder.tracklets, video.fps, len(video))
+    people = [_stack(tracklet, hands, len(video), scale) for tracklet in tracklets]
     egomotion = camera.solve(_USUAL_FOCAL * max(video.size))
-    return Tracking(people, egomotion, video.fps, video.size, trails, size)
+    return Tracking(people, egomotion, video.fps, video.size, tracklets, size)
 
 
 def _search_regions(size: Size) -> Iterator[Crop]:
@@ -76,17 +76,19 @@ def _search_regions(size: Size) -> Iterator[Crop]:
 
 
 def _stack(
-    trail: Trail, hands: dict[Sighting, Future[np.ndarray]], length: int, scale: float
+    tracklet: Tracklet, hands: dict[Detection, Future[np.ndarray]], length: int, scale: float
 ) -> Track:
     seen = torch.zeros(length, dtype=torch.bool)
-    seen[list(trail)] = True
+    seen[list(tracklet)] = True
 
     def spread(name: str) -> torch.Tensor:
-        rows = torch.from_numpy(np.stack([getattr(trail[i], name) for i in sorted(trail)])).float()
+        rows = torch.from_numpy(
+            np.stack([getattr(tracklet[i], name) for i in sorted(tracklet)])
+        ).float()
         return rows.new_zeros(length, *rows.shape[1:]).index_put((seen,), rows)
 
     fingers = torch.full((length, 2, HAND_LANDMARKS, 3), torch.nan)
-    for index, sighting in trail.items():
-        if sighting in hands:
-            fingers[index] = torch.from_numpy(hands[sighting].result())
+    for index, detection in tracklet.items():
+        if detection in hands:
+            fingers[index] = torch.from_numpy(hands[detection].result())
     return Track(seen, spread("points") / scale, spread("points_3d"), spread("visibility"), fingers)

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from remove_diffusers.camera.pinhole import Camera, Size
 from remove_diffusers.tracking.egomotion import Egomotion
-from remove_diffusers.tracking.following import Trail
 from remove_diffusers.tracking.pose import MASK_SIDE
+from remove_diffusers.tracking.tracklets import Tracklet
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,8 +30,8 @@ class Tracking:
     egomotion: Egomotion
     fps: float
     size: Size
-    _trails: list[Trail]
-    _tracked_size: Size  # of the frames that the trails' crops refer to
+    _tracklets: list[Tracklet]
+    _tracked_size: Size  # of the frames that the tracklets' crops refer to
 
     def mask(self, frame: int, size: Size | None = None) -> Tensor:
         """(H, W) bool: everyone's pixels, in the frame scaled and cropped to `size`."""
@@ -40,8 +40,8 @@ class Tracking:
         resize = identity.resized(size).K[0].numpy()
         resize[:2, 2] += (resize[0, 0] - 1) / 2  # OpenCV counts from the first pixel's centre
         mask = np.zeros((height, width), bool)
-        for trail in self._trails:
-            if sighting := trail.get(frame):
-                affine = resize[:2] @ np.vstack([sighting.crop.affine(MASK_SIDE), (0, 0, 1)])
-                mask |= cv2.warpAffine(255 * sighting.mask, affine, size) > 127
+        for tracklet in self._tracklets:
+            if detection := tracklet.get(frame):
+                affine = resize[:2] @ np.vstack([detection.crop.affine(MASK_SIDE), (0, 0, 1)])
+                mask |= cv2.warpAffine(255 * detection.mask, affine, size) > 127
         return torch.from_numpy(mask)

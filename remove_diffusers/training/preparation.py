@@ -14,6 +14,7 @@ from torch import Tensor
 
 from remove_diffusers import __version__, progress
 from remove_diffusers.backbones import Backbone, WanBackbone, load_backbone
+from remove_diffusers.background import DepthModel
 from remove_diffusers.body import AnnyBody, Body
 from remove_diffusers.camera import Size
 from remove_diffusers.conditions import ConditionBuilder, DepthEncoding
@@ -21,7 +22,6 @@ from remove_diffusers.control import MeshDepthControlModel
 from remove_diffusers.errors import InputError
 from remove_diffusers.files import PathLike, atomic_path
 from remove_diffusers.hub import repos
-from remove_diffusers.scene import DepthModel
 from remove_diffusers.tracking import LandmarkModels
 from remove_diffusers.training.buckets import bucket_size, cuts
 from remove_diffusers.training.components import load_component, load_text_models, on_cpu

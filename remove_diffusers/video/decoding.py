@@ -11,9 +11,9 @@ from av.container import InputContainer
 from av.video.stream import VideoStream
 
 from remove_diffusers.errors import InputError
-from remove_diffusers.video.clip import Size, Video
 from remove_diffusers.video.display import Display, displayed_size
 from remove_diffusers.video.limits import MAX_VIDEO_PIXELS, check_length, check_size
+from remove_diffusers.video.video import Size, Video
 
 # Playlists are left out: they would make FFmpeg open other files and addresses.
 CONTAINERS = (

@@ -5,8 +5,8 @@ import numpy as np
 from av.filter import Graph
 from av.sidedata.sidedata import Type as SideData
 
-from remove_diffusers.video.clip import Size
 from remove_diffusers.video.color import srgb_converter
+from remove_diffusers.video.video import Size
 
 # The signs of the display matrix's upper 2x2, and the filters that apply it.
 TURNS = {

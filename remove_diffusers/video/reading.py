@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from remove_diffusers.errors import InputError
-from remove_diffusers.video.clip import Video
 from remove_diffusers.video.decoding import open_video_file
 from remove_diffusers.video.images import IMAGE_SUFFIXES, as_rgb, read_image
 from remove_diffusers.video.limits import check_length
+from remove_diffusers.video.video import Video
 
 if TYPE_CHECKING:
     import torch

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from remove_diffusers.motion.prior.network import WINDOW
-from remove_diffusers.motion.series import smooth
+from remove_diffusers.series import smooth
 
 
 def uniform(low: float, high: float, *shape: int) -> Tensor:

@@ -20,7 +20,7 @@ from remove_diffusers.motion.prior.inputs import (
     view_frames,
 )
 from remove_diffusers.motion.prior.network import FOOT_KEYS, FPS, KEY_NAMES, LIMB_KEYS, WINDOW
-from remove_diffusers.motion.series import fill_gaps, smooth
+from remove_diffusers.series import fill_gaps, smooth
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Batch:
     features: Tensor
     guess: Tensor
     valid: Tensor  # (T, B)
-    joints: Tensor  # the truth, laid out as a `Belief`
+    joints: Tensor  # the truth, laid out as a `Prediction`
     planted: Tensor
     velocity: Tensor
     up: Tensor

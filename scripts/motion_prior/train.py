@@ -18,7 +18,7 @@ from torch.optim.lr_scheduler import LambdaLR
 from tracker_errors import TrackerErrors
 
 from examples import Batch, lifter_batch, repairer_batch
-from remove_diffusers.motion.prior.network import Belief, PriorNetwork
+from remove_diffusers.motion.prior.network import Prediction, PriorNetwork
 
 SIZES = {
     "lifter": {"features": 174, "width": 192, "depth": 8},
@@ -30,7 +30,7 @@ POOL = 4  # batches made at once, and each used twice
 
 def losses(network: PriorNetwork, batch: Batch) -> dict[str, Tensor]:
     with torch.autocast(batch.valid.device.type, torch.bfloat16):
-        belief = Belief.unpack(network(batch.features, batch.guess, batch.valid))
+        prediction = Prediction.unpack(network(batch.features, batch.guess, batch.valid))
 
     def mean(values: Tensor, lag: int = 0) -> Tensor:
         """Over the frames whose next `lag` frames are in the clip too."""
@@ -43,17 +43,17 @@ def losses(network: PriorNetwork, batch: Batch) -> dict[str, Tensor]:
     def length(vectors: Tensor) -> Tensor:
         return vectors.square().sum(-1, keepdim=True).add(1e-8).sqrt()
 
-    error, lag = belief.joints - batch.joints, belief.velocity - batch.velocity
-    planted = binary_cross_entropy_with_logits(belief.planted, batch.planted, reduction="none")
+    error, lag = prediction.joints - batch.joints, prediction.velocity - batch.velocity
+    planted = binary_cross_entropy_with_logits(prediction.planted, batch.planted, reduction="none")
     return {
         "joints": mean(length(error)),
         "steps": 2 * mean(length(error.diff(dim=0)), 1),
         "accelerations": 2 * mean(length(error.diff(n=2, dim=0)), 2),
-        "spread": 0.004 * mean(surprise(error, belief.spread)),
+        "spread": 0.004 * mean(surprise(error, prediction.spread)),
         "planted": 0.04 * mean(planted, 1),
         "velocity": 0.04 * mean(length(lag), 1),
-        "velocity_spread": 0.002 * mean(surprise(lag, belief.velocity_spread), 1),
-        "up": 0.08 * mean(length(belief.up - batch.up)),
+        "velocity_spread": 0.002 * mean(surprise(lag, prediction.velocity_spread), 1),
+        "up": 0.08 * mean(length(prediction.up - batch.up)),
     }
 
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from remove_diffusers import InputError, Motion
 from remove_diffusers.motion.fitting import rig
 from remove_diffusers.motion.fitting.state import OWN, SHARED, State
-from remove_diffusers.motion.series import fill_gaps
+from remove_diffusers.series import fill_gaps
 from remove_diffusers.synthetic import builtin_motion, front_camera
 
 

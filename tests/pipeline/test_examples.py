@@ -17,7 +17,7 @@ from tiny_models import FUN_CONTROL, tiny_adapter, tiny_stock
 
 from remove_diffusers import ReMoVePipeline
 from remove_diffusers.backbones import BACKBONES
-from remove_diffusers.scene.depth_model import DEFAULT_DEPTH_MODEL
+from remove_diffusers.background.depth_model import DEFAULT_DEPTH_MODEL
 from remove_diffusers.video import read_video, write_video
 
 ROOT = Path(__file__).parents[2]

@@ -8,11 +8,12 @@ from box_room import CRATE, film, trace
 from stage import gliding, shoot, standing
 
 from remove_diffusers import build_conditions
-from remove_diffusers.camera import Camera, resolve_camera
+from remove_diffusers.background import known_background
+from remove_diffusers.background.filters import dilate
+from remove_diffusers.camera import Camera
 from remove_diffusers.conditions import ConditionBuilder
 from remove_diffusers.rendering import Appearance
-from remove_diffusers.scene import known_background
-from remove_diffusers.scene.filters import dilate
+from remove_diffusers.scene import resolve_camera
 
 CRATE_IN_FRONT = torch.tensor([[-0.5, 0.0, 0.9], [0.5, 0.9, 1.3]])
 

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from stage import standing
 
 from remove_diffusers import InputError
-from remove_diffusers.camera import parse_camera, resolve_camera
+from remove_diffusers.camera.moves import parse_camera
+from remove_diffusers.scene import resolve_camera
 
 MOTION = standing(33)
 

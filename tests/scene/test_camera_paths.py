@@ -6,7 +6,9 @@ import torch
 from stage import SIZE, standing
 
 from remove_diffusers import InputError
-from remove_diffusers.camera import PATH_NAMES, parse_camera, resolve_camera
+from remove_diffusers.camera.moves import parse_camera
+from remove_diffusers.camera.paths import PATH_NAMES
+from remove_diffusers.scene import resolve_camera
 
 MOTION = standing(25)
 

@@ -11,9 +11,9 @@ from stage import gliding, shoot, standing
 
 from remove_diffusers import InputError, Motion, build_conditions
 from remove_diffusers.body import load_body
-from remove_diffusers.camera import resolve_camera
 from remove_diffusers.conditions import OUTPUT_NAMES, ConditionBuilder, write_preview
 from remove_diffusers.rendering import Appearance, BodyRenderer
+from remove_diffusers.scene import resolve_camera
 from remove_diffusers.synthetic import builtin_motion, draw_clip, front_camera
 from remove_diffusers.video import read_video, write_video
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from remove_diffusers import InputError
-from remove_diffusers.scene import DepthModel
+from remove_diffusers.background import DepthModel
 
 
 def test_depth_has_the_size_of_the_picture(tiny_depth_model):
@@ -36,7 +36,7 @@ def test_a_folder_without_a_model_is_refused(tmp_path):
 def test_torchvision_is_not_needed(tiny_depth_model):
     code = (
         "import sys; sys.modules['torchvision'] = None\n"
-        "import torch; from remove_diffusers.scene import DepthModel\n"
+        "import torch; from remove_diffusers.background import DepthModel\n"
         "DepthModel(sys.argv[1])(torch.zeros(40, 60, 3, dtype=torch.uint8))"
     )
     subprocess.run([sys.executable, "-c", code, tiny_depth_model], check=True)

@@ -5,7 +5,7 @@ import torch
 from box_room import film
 from stage import gliding, shoot, standing
 
-from remove_diffusers.camera import resolve_camera
+from remove_diffusers.scene import resolve_camera
 from remove_diffusers.tracking.egomotion import EgomotionTracker
 
 SIZE = (384, 216)

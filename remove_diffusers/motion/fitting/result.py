@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
+import roma
 import torch
 
-from remove_diffusers import roma
 from remove_diffusers.body import AnnyBody, rest_offsets
 from remove_diffusers.body.skeleton import BODY_JOINTS, JOINT, SIDES
 from remove_diffusers.errors import InputError

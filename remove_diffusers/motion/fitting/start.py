@@ -1,10 +1,10 @@
 """A first pose in closed form, near enough for the solver to finish."""
 
+import roma
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from remove_diffusers import roma
 from remove_diffusers.body.skeleton import BODY_JOINTS, JOINT, SIDES
 from remove_diffusers.motion.directions import swing
 from remove_diffusers.motion.fitting import rig

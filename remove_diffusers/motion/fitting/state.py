@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, replace
 
+import roma
 import torch
 from torch import Tensor
 
-from remove_diffusers import roma
 from remove_diffusers.body.skeleton import BODY_JOINTS, forward_kinematics
 from remove_diffusers.motion.fitting import rig
 

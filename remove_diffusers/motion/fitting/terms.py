@@ -3,10 +3,10 @@
 Each function returns a term for `solve`. A weight is one over a standard deviation, per frame.
 """
 
+import roma
 import torch
 from torch import Tensor
 
-from remove_diffusers import roma
 from remove_diffusers.camera.pinhole import Camera
 from remove_diffusers.motion.fitting import rig
 from remove_diffusers.motion.fitting.solver import Term, Window

@@ -4,11 +4,11 @@ Where zero rotations give a standing body, as in CMU's and Blender's files, that
 and most converters of FBX lay every bone along one axis instead, and then the motion must tell.
 """
 
+import roma
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from remove_diffusers import roma
 from remove_diffusers.body import rest_offsets
 from remove_diffusers.body.skeleton import FINGERS, JOINT, JOINT_NAMES, PARENTS, SIDES
 from remove_diffusers.motion.directions import nearest_axis, swing

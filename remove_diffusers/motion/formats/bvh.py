@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
+import roma
 import torch
 from torch import Tensor
 
-from remove_diffusers import roma
 from remove_diffusers.body.skeleton import JOINT, JOINT_NAMES, PARENTS
 from remove_diffusers.errors import InputError
 from remove_diffusers.files import PathLike, atomic_path

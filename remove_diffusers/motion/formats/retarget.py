@@ -2,10 +2,10 @@
 
 import math
 
+import roma
 import torch
 from torch import Tensor
 
-from remove_diffusers import roma
 from remove_diffusers.body import rest_offsets
 from remove_diffusers.body.skeleton import (
     BODY_JOINTS,
@@ -22,8 +22,8 @@ from remove_diffusers.errors import InputError
 from remove_diffusers.motion.directions import nearest_axis, swing
 from remove_diffusers.motion.formats.alignment import LIMB_ENDS, align, is_standing, middle
 from remove_diffusers.motion.formats.rig import Rig, place_joints
+from remove_diffusers.motion.grounding import Y_UP, level_feet, stand
 from remove_diffusers.motion.motion import Motion, plain_motion
-from remove_diffusers.motion.standing import Y_UP, level_feet, stand
 
 UNITS = (1, 0.1, 0.01, 0.001, 0.0254, 0.3048, 0.0254 / 0.45)  # in metres; the last is CMU's
 ADULT_SIZES = (0.8, 1.25)  # as multiples of our 1.70 m body

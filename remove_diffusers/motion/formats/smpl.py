@@ -8,18 +8,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import roma
 import torch
 from torch import Tensor
 
-from remove_diffusers import roma
 from remove_diffusers.body import rest_offsets
 from remove_diffusers.body.skeleton import BODY_JOINTS, JOINT_NAMES
 from remove_diffusers.body.smplx import COLLAR_LIFT, lift_collars
 from remove_diffusers.camera import Camera
 from remove_diffusers.errors import InputError
 from remove_diffusers.motion.formats.checks import check_frames, frame_rate, numbers, stored_camera
+from remove_diffusers.motion.grounding import Y_UP, Z_UP, stand
 from remove_diffusers.motion.motion import Motion, plain_motion
-from remove_diffusers.motion.standing import Y_UP, Z_UP, stand
 
 HAND_JOINTS = (len(JOINT_NAMES) - BODY_JOINTS) // 2
 ASSUMED_FPS = 30.0  # GVHMR's rate, and a single pose's

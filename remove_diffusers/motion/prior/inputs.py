@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from remove_diffusers.motion.prior.network import FOOT_KEYS, FPS, KEY, KEY_NAMES, LIMB_KEYS
-from remove_diffusers.motion.series import fill_gaps, smooth
+from remove_diffusers.series import fill_gaps, smooth
 
 CUE_NAMES = (
     *KEY_NAMES[:LIMB_KEYS],

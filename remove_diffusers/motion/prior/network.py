@@ -20,7 +20,7 @@ FOOT_KEYS = [KEY[f"{side}_{part}"] for part in ("ankle", "ball") for side in SID
 
 
 @dataclass(frozen=True, eq=False)
-class Belief:
+class Prediction:
     """What the network makes of each frame. Spreads are standard deviations along each axis."""
 
     joints: Tensor  # (..., 19, 3) metres
@@ -31,7 +31,7 @@ class Belief:
     up: Tensor  # (..., 3)
 
     @classmethod
-    def unpack(cls, packed: Tensor) -> "Belief":
+    def unpack(cls, packed: Tensor) -> "Prediction":
         keys = len(KEY_NAMES)
         joints, spread, planted, velocity, unsure, up = packed.split(
             [3 * keys, 3 * keys, 4, 3, 3, 3], -1
@@ -71,7 +71,7 @@ class PriorNetwork(nn.Module):
         nn.init.zeros_(self.head.weight)
 
     def forward(self, features: Tensor, guess: Tensor, valid: Tensor) -> Tensor:
-        """A packed `Belief` from (T, B, F), (T, B, 19, 3) and (T, B), false past a clip's end."""
+        """A packed `Prediction`. Shapes: (T, B, F), (T, B, 19, 3), and (T, B), 0 on padding."""
         x = self.embed(features).float()
         for block in self.blocks:
             x = block(x, valid[..., None].float())
@@ -85,7 +85,7 @@ class PriorNetwork(nn.Module):
         return torch.cat([own + 0.3 * (keep * own + swap * other) + 0.1 * shift, rest], -1)
 
     @torch.no_grad()
-    def believe(self, features: Tensor, guess: Tensor) -> Belief:
+    def predict(self, features: Tensor, guess: Tensor) -> Prediction:
         """Run over a clip of any length, (T, F) and (T, 19, 3), in overlapping windows."""
         length = len(features)
         size = min(length, WINDOW)
@@ -102,4 +102,4 @@ class PriorNetwork(nn.Module):
         weighted = (fade * nn.functional.pad(packed, (0, 1), value=1)).flatten(0, 1)
         total = weighted.new_zeros(length, weighted.shape[1])
         total.index_add_(0, frames.flatten(), weighted)
-        return Belief.unpack(total[:, :-1] / total[:, -1:])
+        return Prediction.unpack(total[:, :-1] / total[:, -1:])

@@ -8,7 +8,7 @@ from torch import Tensor
 from remove_diffusers.motion.fitting import rig, terms
 from remove_diffusers.motion.fitting.start import initial_state
 from remove_diffusers.motion.prior.network import KEY_OTHER_SIDE, LIMB_KEYS
-from remove_diffusers.motion.series import bridged, fill_gaps, smooth, spans
+from remove_diffusers.series import bridged, fill_gaps, smooth, spans
 
 Report = dict[str, Any]
 

@@ -7,9 +7,9 @@ from itertools import combinations
 import numpy as np
 
 from remove_diffusers.tracking.crops import Crop
-from remove_diffusers.tracking.pose import LIMB_LANDMARKS, PoseEstimator, Sighting
+from remove_diffusers.tracking.pose import LIMB_LANDMARKS, Detection, PoseEstimator
 
-Trail = dict[int, Sighting]
+Tracklet = dict[int, Detection]
 """One person by frame index, for as long as nothing puts their identity in doubt."""
 
 MOST_PEOPLE = 6
@@ -26,8 +26,8 @@ def colour_distance(a: np.ndarray, b: np.ndarray) -> float:
     return float(np.linalg.norm(a - b, axis=-1).mean())
 
 
-def _coincide(a: Sighting, b: Sighting) -> bool:
-    """Whether two sightings are of one body: much of one's mask lies in the other's."""
+def _coincide(a: Detection, b: Detection) -> bool:
+    """Whether two detections are of one body: much of one's mask lies in the other's."""
     return max(a.covers(b.mask_points), b.covers(a.mask_points)) > _SAME_BODY
 
 
@@ -37,117 +37,119 @@ def _apart(a: Crop, b: Crop) -> float:
     return max(2 * np.hypot(a.x - b.x, a.y - b.y) / a.side, abs(b.side / a.side - 1), turn / 2)
 
 
-def _explains(sighting: Sighting, found: Crop) -> bool:
+def _explains(detection: Detection, found: Crop) -> bool:
     """Whether a crop from the detector needs no look, being of a person already followed."""
-    crop = sighting.next_crop
+    crop = detection.next_crop
     shift = np.hypot(crop.x - found.x, crop.y - found.y) / crop.side
-    sure = sighting.score > 0.98 and shift < 0.25 and sighting.covers(np.array([found[:2]])) > 0
+    sure = detection.score > 0.98 and shift < 0.25 and detection.covers(np.array([found[:2]])) > 0
     return sure or _apart(crop, found) < 0.3
 
 
-class Follower:
+class TrackletBuilder:
     """Give `advance` each frame in turn, and `consider` wherever a new person might be."""
 
     def __init__(self, estimator: PoseEstimator, fps: float, size: tuple[int, int]) -> None:
-        self.trails: list[Trail] = []
+        self.tracklets: list[Tracklet] = []
         self._estimator = estimator
         self._patience = max(2, round(_PATIENCE * fps))
-        self._live: list[Trail] = []
+        self._live: list[Tracklet] = []
         self._now = -1
         self._spare_looks = 4.0
         remembered = max(2, int(_REMEMBERED_BYTES / (3 * size[0] * size[1])))
         self._frames: deque[np.ndarray] = deque(maxlen=remembered)
 
     @property
-    def in_view(self) -> list[Sighting]:
-        return [trail[self._now] for trail in self._live if self._now in trail]
+    def in_view(self) -> list[Detection]:
+        return [tracklet[self._now] for tracklet in self._live if self._now in tracklet]
 
     def advance(self, frame: np.ndarray) -> None:
         self._now += 1
         self._spare_looks = max(self._spare_looks, -_MOST_OWED) + _SPARE_LOOKS + len(self._live)
         self._frames.append(frame)
-        for trail in self._live:
-            if sighting := self._look(frame, _latest(trail).next_crop, looks=2):
-                trail[self._now] = sighting
-        # At a crossing two trails can settle on one person. The one that changed looks gives way.
+        for tracklet in self._live:
+            if detection := self._look(frame, _latest(tracklet).next_crop, looks=2):
+                tracklet[self._now] = detection
+        # At a crossing two tracklets can land on one person; end the one whose colours changed.
         for pair in combinations(self._live, 2):
-            now = [trail.get(self._now) for trail in pair]
+            now = [tracklet.get(self._now) for tracklet in pair]
             if now[0] and now[1] and _coincide(now[0], now[1]):
                 loser = max(pair, key=_change_of_looks)
                 del loser[self._now]
-                self._live = [trail for trail in self._live if trail is not loser]
+                self._live = [tracklet for tracklet in self._live if tracklet is not loser]
         self._live = [t for t in self._live if self._now - next(reversed(t)) < self._patience]
 
     def consider(self, crop: Crop) -> None:
         """Start following whoever is in this crop of the current frame, if they are new."""
         known = self.in_view
-        if len(known) >= MOST_PEOPLE or any(_explains(sighting, crop) for sighting in known):
+        if len(known) >= MOST_PEOPLE or any(_explains(detection, crop) for detection in known):
             return
         first = self._look(self._frames[-1], crop, looks=3)
         if first is None or first.score < _START_SCORE:
             return
-        for trail in self._live:
-            if self._now in trail and _coincide(first, trail[self._now]):
-                # A fresh look frees a trail that has settled on a wrong reading of the body.
-                trail[self._now] = max(trail[self._now], first, key=lambda s: s.confidence)
+        for tracklet in self._live:
+            if self._now in tracklet and _coincide(first, tracklet[self._now]):
+                # A new detection can correct a tracklet that is stuck on a wrong pose.
+                tracklet[self._now] = max(tracklet[self._now], first, key=lambda s: s.confidence)
                 return
-        trail = dict(reversed(self._follow_back(first).items()))
-        self.trails.append(trail)
-        self._live.append(trail)
+        tracklet = dict(reversed(self._follow_back(first).items()))
+        self.tracklets.append(tracklet)
+        self._live.append(tracklet)
 
-    def _follow_back(self, first: Sighting) -> Trail:
-        trail = {self._now: first}
+    def _follow_back(self, first: Detection) -> Tracklet:
+        tracklet = {self._now: first}
         for age in range(1, len(self._frames)):
             index = self._now - age
-            if next(reversed(trail)) - index > self._patience:
+            if next(reversed(tracklet)) - index > self._patience:
                 break
-            if sighting := self._look(self._frames[-1 - age], _latest(trail).next_crop, looks=2):
-                if any(index in t and _coincide(sighting, t[index]) for t in self.trails):
+            if detection := self._look(
+                self._frames[-1 - age], _latest(tracklet).next_crop, looks=2
+            ):
+                if any(index in t and _coincide(detection, t[index]) for t in self.tracklets):
                     break
-                trail[index] = sighting
-        return trail
+                tracklet[index] = detection
+        return tracklet
 
-    def _look(self, frame: np.ndarray, crop: Crop, looks: int) -> Sighting | None:
+    def _look(self, frame: np.ndarray, crop: Crop, looks: int) -> Detection | None:
         """Look again while the person is far from where the model expects them in its crop."""
         best = None
         for _ in range(looks):
-            sighting = self._estimate(frame, crop)
-            if sighting.score < _KEEP_SCORE or sighting.next_crop.side < 16:
+            detection = self._estimate(frame, crop)
+            if detection.score < _KEEP_SCORE or detection.next_crop.side < 16:
                 break
-            best = sighting
-            if _apart(crop, sighting.next_crop) < 0.15:
+            best = detection
+            if _apart(crop, detection.next_crop) < 0.15:
                 break
-            crop = sighting.next_crop
+            crop = detection.next_crop
         if best:
             best = self._look_again(frame, best)
         # The model goes on guessing at a person who has all but left the picture.
         return best if best and (best.visibility[LIMB_LANDMARKS] > 0.5).sum() >= 2 else None
 
-    def _look_again(self, frame: np.ndarray, best: Sighting) -> Sighting:
+    def _look_again(self, frame: np.ndarray, best: Detection) -> Detection:
         """An unusual pose that the model misreads in one crop, it often reads well in another."""
         crop = best.next_crop
         closer = crop._replace(side=0.82 * crop.side)
         for other in (closer, crop._replace(side=1.1 * crop.side, angle=0.4 * crop.angle)):
             if self._spare_looks < 1 or not best.has_misplaced_limb:
                 break
-            sighting = self._estimate(frame, other)
-            if sighting.score >= _KEEP_SCORE and sighting.clarity > best.clarity:
-                best = replace(sighting, next_crop=crop)
+            detection = self._estimate(frame, other)
+            if detection.score >= _KEEP_SCORE and detection.clarity > best.clarity:
+                best = replace(detection, next_crop=crop)
         return best
 
-    def _estimate(self, frame: np.ndarray, crop: Crop) -> Sighting:
+    def _estimate(self, frame: np.ndarray, crop: Crop) -> Detection:
         self._spare_looks -= 1
         return self._estimator(frame, crop)
 
 
-def _latest(trail: Trail) -> Sighting:
-    return next(reversed(trail.values()))
+def _latest(tracklet: Tracklet) -> Detection:
+    return next(reversed(tracklet.values()))
 
 
-def usual_colours(trail: Trail) -> np.ndarray:
-    return np.median([sighting.colours for sighting in trail.values()], axis=0)
+def usual_colours(tracklet: Tracklet) -> np.ndarray:
+    return np.median([detection.colours for detection in tracklet.values()], axis=0)
 
 
-def _change_of_looks(trail: Trail) -> float:
-    # A young trail has had no time to show a change, so it counts as changed.
-    return colour_distance(usual_colours(trail), _latest(trail).colours) + 1 / len(trail)
+def _change_of_looks(tracklet: Tracklet) -> float:
+    # A young tracklet has had no time to show a change, so it counts as changed.
+    return colour_distance(usual_colours(tracklet), _latest(tracklet).colours) + 1 / len(tracklet)

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from remove_diffusers.background.filters import resize
 from remove_diffusers.errors import InputError
 from remove_diffusers.files import PathLike
-from remove_diffusers.scene.filters import resize
 
 DEFAULT_DEPTH_MODEL = "Intel/zoedepth-nyu-kitti"
 

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
 
+from remove_diffusers.background.holes import fill_holes, under
+from remove_diffusers.background.surface import Surface, same_view, shrunk
 from remove_diffusers.camera import Camera
-from remove_diffusers.scene.holes import fill_holes, under
-from remove_diffusers.scene.surface import Surface, same_view, shrunk
 
 _DRAWN_ACROSS = 640  # pixels; twice the surface's own points, so more would show nothing new
 

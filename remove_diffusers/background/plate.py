@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from remove_diffusers.background.filters import dilate, inpaint
+from remove_diffusers.background.median import masked_median
+from remove_diffusers.background.surface import same_view, world_rays
 from remove_diffusers.camera import Camera
-from remove_diffusers.scene.filters import dilate, inpaint
-from remove_diffusers.scene.median import masked_median
-from remove_diffusers.scene.surface import same_view, world_rays
 
 MAX_PLATES = 4  # each costs a run of the depth network
 _COVERAGE = 0.93  # of what the clip shows; the rest is filled as holes are

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from remove_diffusers.background.filters import dilate
+from remove_diffusers.background.plate import Plate
 from remove_diffusers.body import Body
 from remove_diffusers.camera import Camera
 from remove_diffusers.motion import Motion
-from remove_diffusers.scene.filters import dilate
-from remove_diffusers.scene.plate import Plate
 
 _POINTS = 4000
 _TOUCHING = 0.03  # metres above the floor
@@ -31,7 +31,7 @@ class BodyPoints:
         points = body.vertices(motion)[motion.present][:, body.faces[faces, 0]]
         return cls(points, *torch.zeros(2, *points.shape[:2], dtype=torch.bool))
 
-    def sighted(self, frames: Tensor, masks: Tensor, camera: Camera, plate: Plate) -> "BodyPoints":
+    def observed(self, frames: Tensor, masks: Tensor, camera: Camera, plate: Plate) -> "BodyPoints":
         """These points, looked up in `frames` (T, H, W, 3) and their people's `masks` (T, H, W)."""
         columns, rows, inside = locate(self.points, camera)
         plate_columns, plate_rows, _ = locate(self.points, plate.camera)

@@ -4,15 +4,15 @@ import cv2
 import torch
 from torch import Tensor
 
-from remove_diffusers.scene.filters import blur, bridge, dilate, erode
-from remove_diffusers.scene.plate import Plate
-from remove_diffusers.scene.surface import world_rays
+from remove_diffusers.background.filters import blur, bridge, dilate, erode
+from remove_diffusers.background.plate import Plate
+from remove_diffusers.background.surface import world_rays
 
 _OUTDOORS = 15.0  # metres; few rooms are as deep
 _PLAIN = 6.0  # grey levels that a sky varies by over a few pixels
 
 
-def tidy(depth: Tensor, plate: Plate) -> Tensor:
+def clean_depth(depth: Tensor, plate: Plate) -> Tensor:
     """`depth` (H, W) with the sky far, outlines sharp, and no guess kept where people stood."""
     filmed = ~dilate(~plate.seen, max(plate.camera.size) // 100)
     return 1 / bridge(

@@ -9,7 +9,7 @@ from torch import Tensor
 from remove_diffusers.errors import InputError
 from remove_diffusers.motion.prior.inputs import body_size, middle
 from remove_diffusers.motion.prior.network import BODY_SIZE, KEY_NAMES, LIMB_KEYS
-from remove_diffusers.motion.series import bridged, fill_gaps, retime
+from remove_diffusers.series import bridged, fill_gaps, retime
 
 _CALLED = {"ball": ("foot",), "hand": ("hand", "middle1"), "nape": ("neck",), "skull": ("head",)}
 # Seconds unseen that are bridged inside a clip, at its start and at its end.

@@ -7,20 +7,20 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from remove_diffusers.background import calibration
+from remove_diffusers.background.background import Background
+from remove_diffusers.background.body_points import BodyPoints
+from remove_diffusers.background.depth_cleanup import clean_depth
+from remove_diffusers.background.depth_model import DepthEstimator
+from remove_diffusers.background.filters import dilate
+from remove_diffusers.background.plate import Plate, choose_views, make_plate
+from remove_diffusers.background.surface import Surface, same_view, shrunk
 from remove_diffusers.body import Body
 from remove_diffusers.camera import Camera, Size
 from remove_diffusers.errors import InputError
 from remove_diffusers.motion import Motion
 from remove_diffusers.progress import Timings, track
 from remove_diffusers.rendering import BodyRenderer
-from remove_diffusers.scene import calibration
-from remove_diffusers.scene.background import Background
-from remove_diffusers.scene.depth_model import DepthEstimator
-from remove_diffusers.scene.evidence import BodyPoints
-from remove_diffusers.scene.filters import dilate
-from remove_diffusers.scene.plate import Plate, choose_views, make_plate
-from remove_diffusers.scene.surface import Surface, same_view, shrunk
-from remove_diffusers.scene.tidying import tidy
 from remove_diffusers.video import Video
 
 PeopleMasks = Callable[[int, Size], Tensor]
@@ -68,10 +68,10 @@ def estimate_background(
     with timings.step("scale"):
         present = motion.present[sampled]
         points = BodyPoints.unseen(body, motion[sampled])
-        points = points.sighted(frames[present], masks[present], camera[present], plates[0])
+        points = points.observed(frames[present], masks[present], camera[present], plates[0])
         if replacement is not None:
             points += BodyPoints.unseen(body, replacement[_sampled(len(replacement))])
-        depths = [tidy(depth, plate) for depth, plate in zip(depths, plates, strict=True)]
+        depths = [clean_depth(depth, plate) for depth, plate in zip(depths, plates, strict=True)]
         scale, cue = calibration.fit_scale(depths[0], plates[0].camera, points)
 
         def calibrated(depth: Tensor, view: Camera) -> Tensor:

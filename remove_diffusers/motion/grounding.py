@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
+import roma
 import torch
 from torch import Tensor
 
-from remove_diffusers import roma
 from remove_diffusers.body.skeleton import (
     BODY_JOINTS,
     JOINT,

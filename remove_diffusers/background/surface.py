@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
+import roma
 import torch
 from torch import Tensor
 from torch.nn.functional import grid_sample, normalize, pad
 
-from remove_diffusers import roma
+from remove_diffusers.background.filters import dilate, erode, spread
 from remove_diffusers.camera import Camera, Size, intrinsics
 from remove_diffusers.rendering import render_mesh
-from remove_diffusers.scene.filters import dilate, erode, spread
 
 _POINTS_ACROSS = 320
 _BACKDROP_CELLS = 48

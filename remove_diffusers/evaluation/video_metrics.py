@@ -24,7 +24,7 @@ _MESH_LEVEL = 24  # above compression's noise on black, and below the darkest sh
 
 
 @dataclass
-class Instruments:
+class Networks:
     """The networks that the user named."""
 
     landmarks: LandmarkModels
@@ -53,17 +53,17 @@ class _FedTracker:
                 return
 
 
-class Watcher:
+class VideoMetrics:
     """Give `add` each frame of one video in turn; then `scores` has its measures."""
 
-    def __init__(self, video: Video, instruments: Instruments, stack: ExitStack) -> None:
-        self._tracker = _FedTracker(video, instruments.landmarks, stack)
+    def __init__(self, video: Video, networks: Networks, stack: ExitStack) -> None:
+        self._tracker = _FedTracker(video, networks.landmarks, stack)
         self._comparisons: dict[str, Callable[[np.ndarray, np.ndarray], float]] = {}
         self._comparisons["psnr"] = psnr
         if min(video.size) >= WINDOW:
             self._comparisons["ssim"] = ssim
-        if instruments.lpips and min(video.size) >= Lpips.SMALLEST_SIDE:
-            self._comparisons["lpips"] = instruments.lpips
+        if networks.lpips and min(video.size) >= Lpips.SMALLEST_SIDE:
+            self._comparisons["lpips"] = networks.lpips
         self._curves: dict[str, list[float]] = defaultdict(list)
         self._previous: np.ndarray | None = None
         self._darkest = np.full((*_THUMBNAIL, 3), 255, np.uint8)

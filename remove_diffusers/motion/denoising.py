@@ -4,25 +4,29 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softshrink
 
-from remove_diffusers.motion.keys import hip_path, retimed_keys
+from remove_diffusers.motion.fault_report import LIMBS
+from remove_diffusers.motion.key_joints import hip_path, retimed_keys
 from remove_diffusers.motion.prior.inputs import repairer_input
 from remove_diffusers.motion.prior.network import FOOT_KEYS, FPS, KEY_NAMES, LIMB_KEYS
 from remove_diffusers.motion.prior.weights import trained
-from remove_diffusers.motion.repairs import LIMBS
-from remove_diffusers.motion.series import fill_gaps, running_median, smooth
-from remove_diffusers.motion.sides import untangle
+from remove_diffusers.motion.side_swaps import untangle
+from remove_diffusers.series import fill_gaps, running_median, smooth
 
 _FASTEST_SKATE = 0.5  # m/s; a lowest foot that goes faster is taken to be meant to
 
 
-def believed(keys: Tensor, fps: float) -> tuple[Tensor, Tensor, Tensor]:
+def denoise(keys: Tensor, fps: float) -> tuple[Tensor, Tensor, Tensor]:
     """At 30 fps: sound keys (T, 19, 3), their spread, and (T, 4) how surely each foot rests."""
     keys = _unstretched(_without_outliers(_untangled(keys, fps), fps), fps)
     seen, known = retimed_keys(keys, fps, FPS)
     shown = repairer_input(seen.float(), known)
-    belief = trained("repairer").believe(shown.features, shown.guess)
-    joints = _unbiased((belief.joints + shown.path).double(), seen, known)
-    return joints, belief.spread.double(), belief.planted.sigmoid().maximum(_support(joints))
+    prediction = trained("repairer").predict(shown.features, shown.guess)
+    joints = _unbiased((prediction.joints + shown.path).double(), seen, known)
+    return (
+        joints,
+        prediction.spread.double(),
+        prediction.planted.sigmoid().maximum(_support(joints)),
+    )
 
 
 def _untangled(keys: Tensor, fps: float) -> Tensor:

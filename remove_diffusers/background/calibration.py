@@ -5,10 +5,10 @@ import math
 import torch
 from torch import Tensor
 
+from remove_diffusers.background.body_points import BodyPoints, locate
+from remove_diffusers.background.filters import blur, dilate, resize, spread
+from remove_diffusers.background.surface import shrunk
 from remove_diffusers.camera import Camera
-from remove_diffusers.scene.evidence import BodyPoints, locate
-from remove_diffusers.scene.filters import blur, dilate, resize, spread
-from remove_diffusers.scene.surface import shrunk
 
 _FEWEST_CONTACTS = 12
 _LARGEST_FLOOR_ERROR = 0.3  # in log depth; more than this is some object, not the floor

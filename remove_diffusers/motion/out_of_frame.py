@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from remove_diffusers.body.skeleton import SIDES
-from remove_diffusers.motion.prior.network import KEY_NAMES, Belief
-from remove_diffusers.motion.series import fill_gaps, smooth
+from remove_diffusers.motion.prior.network import KEY_NAMES, Prediction
+from remove_diffusers.series import fill_gaps, smooth
 from remove_diffusers.tracking import LANDMARK
 
 # Metres outwards, up and forwards from between the hips.
@@ -27,16 +27,16 @@ _TOP = {
 
 
 def standing_where_hidden(
-    belief: Belief, view: Tensor, visibility: Tensor, seen: Tensor, fps: float
-) -> Belief:
-    """`view` (T, 3, 3) turns the upright world into the belief's axes; `visibility` is (T, 33)."""
+    prediction: Prediction, view: Tensor, visibility: Tensor, seen: Tensor, fps: float
+) -> Prediction:
+    """`view` (T, 3, 3) rotates world axes into the prediction's. `visibility` is (T, 33)."""
 
     def hidden(*parts: str) -> Tensor:
         landmarks = [LANDMARK[f"{side}_{part}"] for side in SIDES for part in parts]
         unseen = fill_gaps((visibility[:, landmarks].amax(1) < 0.1).float(), seen)
         return (2 * smooth(unseen, 0.4 * fps) - 1).clamp(min=0)[:, None]
 
-    joints, spread = belief.joints @ view, belief.spread.clone()
+    joints, spread = prediction.joints @ view, prediction.spread.clone()
     left = normalize(smooth(joints[:, 0] - joints[:, 1], 0.1 * fps) * torch.tensor([1, 0, 1]))
     up = torch.tensor([0.0, 1, 0]).expand_as(left)
     axes = torch.stack([left, up, left.cross(up, dim=-1)], dim=1)
@@ -50,5 +50,5 @@ def standing_where_hidden(
                     mirror * torch.tensor(places[part]) @ axes, share
                 )
                 spread[:, key] = spread[:, key].lerp(torch.tensor(0.03), share)
-    planted = belief.planted.lerp(torch.tensor(-8.0), no_legs)
-    return replace(belief, joints=joints @ view.mT, spread=spread, planted=planted)
+    planted = prediction.planted.lerp(torch.tensor(-8.0), no_legs)
+    return replace(prediction, joints=joints @ view.mT, spread=spread, planted=planted)
