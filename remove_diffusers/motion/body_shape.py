@@ -38,7 +38,7 @@ def fitted_shape(motion: Motion, camera: Camera, track: Track, tracking: Trackin
         near = cv2.dilate(most, np.ones((9, 9), np.uint8))
         area = (tracking.mask(frame, view.size).numpy() * near).sum() / _CLOTHES
         weights.append(2 * (area - least.sum()) / max(1, int(most.sum()) - int(least.sum())) - 1)
-    # Loose clothes read as weight, so only part of the evidence is believed.
+    # Loose clothes read as weight, so the estimate is shrunk towards the average.
     return float(np.clip(0.4 * np.median(weights), -1, _HEAVIEST)) * _HEAVIER
 
 

@@ -1,4 +1,4 @@
-"""What faulty 3D joints were meant to be: plain faults by rule, the rest by the repairer."""
+"""Denoising 3D joints: swaps, outliers and stretch by rule, the rest by the repairer network."""
 
 import torch
 from torch import Tensor
@@ -9,40 +9,38 @@ from remove_diffusers.motion.key_joints import hip_path, retimed_keys
 from remove_diffusers.motion.prior.inputs import repairer_input
 from remove_diffusers.motion.prior.network import FOOT_KEYS, FPS, KEY_NAMES, LIMB_KEYS
 from remove_diffusers.motion.prior.weights import trained
-from remove_diffusers.motion.side_swaps import untangle
+from remove_diffusers.motion.side_swaps import resolve_swaps
 from remove_diffusers.series import fill_gaps, running_median, smooth
 
-_FASTEST_SKATE = 0.5  # m/s; a lowest foot that goes faster is taken to be meant to
+_MAX_SKATE_SPEED = 0.5  # m/s; a lowest foot that goes faster is sliding on purpose
+_OUTLIER_DISTANCE, _MAX_ACCELERATION = 0.05, 80  # metres from the running median; m/s²
 
 
 def denoise(keys: Tensor, fps: float) -> tuple[Tensor, Tensor, Tensor]:
-    """At 30 fps: sound keys (T, 19, 3), their spread, and (T, 4) how surely each foot rests."""
-    keys = _unstretched(_without_outliers(_untangled(keys, fps), fps), fps)
+    """At 30 fps: denoised keys (T, 19, 3), their spread, and contact probabilities (T, 4)."""
+    keys = _without_stretch(_without_outliers(_without_swaps(keys, fps), fps), fps)
     seen, known = retimed_keys(keys, fps, FPS)
     shown = repairer_input(seen.float(), known)
     prediction = trained("repairer").predict(shown.features, shown.guess)
-    joints = _unbiased((prediction.joints + shown.path).double(), seen, known)
-    return (
-        joints,
-        prediction.spread.double(),
-        prediction.planted.sigmoid().maximum(_support(joints)),
-    )
+    joints = _restore_slow_detail((prediction.joints + shown.path).double(), seen, known)
+    planted = prediction.planted.sigmoid().maximum(_supporting_foot(joints))
+    return joints, prediction.spread.double(), planted
 
 
-def _untangled(keys: Tensor, fps: float) -> Tensor:
+def _without_swaps(keys: Tensor, fps: float) -> Tensor:
     hips = hip_path(keys)
-    order, signs = untangle(keys - hips, KEY_NAMES, fps, views="zx")
+    order, signs = resolve_swaps(keys - hips, KEY_NAMES, fps, views="zx")
     return hips + signs * (keys - hips).take_along_dim(order[..., None], 1)
 
 
 def _without_outliers(keys: Tensor, fps: float) -> Tensor:
     """NaN where a joint leaves its neighbours in time by more than any body could."""
     filled, _ = retimed_keys(keys, fps, fps)
-    leap = (filled - running_median(filled, 2)).norm(dim=-1, keepdim=True)
-    return keys.where(leap < 0.05 + 80 / fps**2, torch.nan)
+    jump = (filled - running_median(filled, 2)).norm(dim=-1, keepdim=True)
+    return keys.where(jump < _OUTLIER_DISTANCE + _MAX_ACCELERATION / fps**2, torch.nan)
 
 
-def _unstretched(keys: Tensor, fps: float) -> Tensor:
+def _without_stretch(keys: Tensor, fps: float) -> Tensor:
     """Scale each limb, about its hip or shoulder, back to its usual length."""
     keys = keys.clone()
     for limb in LIMBS.values():
@@ -55,18 +53,18 @@ def _unstretched(keys: Tensor, fps: float) -> Tensor:
     return keys
 
 
-def _unbiased(joints: Tensor, seen: Tensor, known: Tensor) -> Tensor:
-    """The network leans towards usual bodies. Put back the slow part of what that lost."""
+def _restore_slow_detail(joints: Tensor, seen: Tensor, known: Tensor) -> Tensor:
+    """Add back the low frequencies that the network removed by favouring common poses."""
     lost = seen - joints
     lost = lost - lost[:, :LIMB_KEYS].median(1, keepdim=True).values
     trust = known[..., None] / (1 + lost.square().sum(-1, keepdim=True) / 0.08**2) ** 2
     return joints + smooth(trust * lost, 2.5) / (smooth(trust, 2.5) + 0.1)
 
 
-def _support(joints: Tensor) -> Tensor:
+def _supporting_foot(joints: Tensor) -> Tensor:
     """(T, 4): the slowest part of the feet bears the weight, if it is on the floor."""
     feet = smooth(joints[:, FOOT_KEYS], 1.5)
     speed = FPS * feet.diff(dim=0, append=feet[-1:]).norm(dim=-1)
     down = feet[..., 1] < feet[..., 1].quantile(0.2, dim=0) + 0.02
     slowest = speed < speed.amin(1, keepdim=True) + 0.03
-    return smooth((down & slowest & (speed < _FASTEST_SKATE)).double(), 1) ** 4
+    return smooth((down & slowest & (speed < _MAX_SKATE_SPEED)).double(), 1) ** 4

@@ -20,7 +20,11 @@ LIMBS = {  # each one's keys, from the hip or shoulder outwards
 }
 _PAIRS = {"legs": [2, 3, 4, 5], "arms": [8, 9, 10, 11]}
 _TORSO = [0, 1, 6, 7]
-_ONE_EPISODE = 0.3  # seconds; a fault that returns sooner is listed once
+_MERGE_GAP = 0.3  # seconds; a fault that returns sooner is listed once
+_MAX_STRETCH = 0.12  # of a limb's length
+_MAX_OFFSET, _MAX_JITTER, _MAX_FOOT_HEIGHT, _MAX_PENETRATION = 0.2, 0.005, 0.03, 0.04  # metres
+_MAX_FOOT_SPEED = 0.1  # m/s
+_MAX_EXCESS_BEND = 0.3  # radians
 
 
 def find_repairs(
@@ -37,28 +41,29 @@ def find_repairs(
     for limb, (*joints, _) in LIMBS.items():
         lengths = [x[:, joints].diff(dim=1).norm(dim=-1).sum(1) for x in (seen, fitted)]
         stretch = smooth((lengths[0] / lengths[1] - 1).clamp(-0.3, 0.3), 0.08 * fps).abs()
-        faults["stretch", limb] = (stretch > 0.12) & ~mixed
-        faults["outlier", limb] = (moved[:, joints].amax(1) > 0.2) & (stretch <= 0.12) & ~mixed
+        faults["stretch", limb] = (stretch > _MAX_STRETCH) & ~mixed
+        displaced = moved[:, joints].amax(1) > _MAX_OFFSET
+        faults["outlier", limb] = displaced & (stretch <= _MAX_STRETCH) & ~mixed
         faults["gap", limb] = ~known[:, joints].all(1) & ~lost
 
     change = fill_gaps(seen - fitted, sound)
     shake = (change - smooth(change, 1)).norm(dim=-1).median(1).values
-    faults["jitter", "body"] = smooth(shake, 0.3 * fps) > 0.005
+    faults["jitter", "body"] = smooth(shake, 0.3 * fps) > _MAX_JITTER
     ankles = smooth(change[:, 4:6], 0.1 * fps)
     speed = fps * ankles.diff(dim=0, append=ankles[-1:])[..., ::2].norm(dim=-1)
     for side, foot in enumerate(("left foot", "right foot")):
         down = planted[:, side] & sound
-        faults["skate", foot] = down & (speed[:, side] > 0.1)
-        faults["float", foot] = down & (ankles[:, side, 1] > 0.03)
-        faults["sink", foot] = down & (ankles[:, side, 1] < -0.03)
+        faults["skate", foot] = down & (speed[:, side] > _MAX_FOOT_SPEED)
+        faults["float", foot] = down & (ankles[:, side, 1] > _MAX_FOOT_HEIGHT)
+        faults["sink", foot] = down & (ankles[:, side, 1] < -_MAX_FOOT_HEIGHT)
 
-    before, after = (_impossibilities(joints) for joints in (seen, fitted))
+    before, after = (_violations(joints) for joints in (seen, fitted))
     faults["joint limit", "body"], faults["self-intersection", "body"] = before & ~after & sound
 
     repairs = [
         {"fault": fault, "part": part, "start": round(a / fps, 2), "end": round(b / fps, 2)}
         for (fault, part), frames in faults.items()
-        for a, b in spans(bridged(frames, _ONE_EPISODE * fps))
+        for a, b in spans(bridged(frames, _MERGE_GAP * fps))
     ]
     return {
         "mean_change_mm": round(1000 * float(moved[known].mean().nan_to_num()), 1),
@@ -83,12 +88,12 @@ def _mixed_sides(seen: Tensor, fitted: Tensor) -> dict[tuple[str, str], Tensor]:
     }
 
 
-def _impossibilities(joints: Tensor) -> Tensor:
+def _violations(joints: Tensor) -> Tensor:
     """(2, T): whether a joint is well past its limit, and whether a limb is inside the body."""
     state = initial_state(joints)
     excess = (state.angles - state.angles.clamp(rig.LOWEST, rig.HIGHEST)).abs()
-    depth = terms.intrusions(state.pose()[1])[0]
-    return torch.stack([excess.amax(1) > 0.3, depth.amax(1) > 0.04])
+    depth = terms.penetrations(state.pose()[1])[0]
+    return torch.stack([excess.amax(1) > _MAX_EXCESS_BEND, depth.amax(1) > _MAX_PENETRATION])
 
 
 def describe(report: Report) -> str:

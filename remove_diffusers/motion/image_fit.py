@@ -9,7 +9,7 @@ from remove_diffusers.body.skeleton import other_side
 from remove_diffusers.camera.pinhole import Camera
 from remove_diffusers.motion.fault_report import Report, exchanged, find_repairs
 from remove_diffusers.motion.fitting import rig, terms
-from remove_diffusers.motion.fitting.result import KEY_POINTS, on_its_floor
+from remove_diffusers.motion.fitting.result import KEY_POINTS, with_floor_height
 from remove_diffusers.motion.fitting.solver import Term, shared_spread, solve
 from remove_diffusers.motion.fitting.start import initial_state
 from remove_diffusers.motion.fitting.state import State
@@ -34,15 +34,21 @@ _LANDMARKS = [LANDMARK[name] for name in _NAMES]
 _ERRORS = torch.tensor([e for names, e in _LANDMARK_ERRORS.items() for _ in rig.points(names)])
 _OTHER_SIDE = [_NAMES.index(other_side(name)) for name in _NAMES]
 _FACE, _EARS = rig.points("nose *_eye *_ear"), rig.points("*_ear")
-# Each group changes sides as one: the points that tell, and those that go along.
+# Landmarks that swap sides together: those that decide, and those that follow.
 _GROUPS = [
     ("*_hip *_shoulder", "*_eye *_ear"),
     ("*_knee *_ankle", "*_heel *_toe"),
     ("*_elbow *_wrist", "*_index *_pinky"),
 ]
 # Metres by which the lifter's limbs, its feet and hands, and its torso differ from our body's.
-_LEEWAY = torch.tensor([0.008] * LIMB_KEYS + [0.02] * 4 + [0.06] * 3)[:, None]
-_FASTEST_TURN = math.radians(800)  # a second
+_RIG_TOLERANCE = torch.tensor([0.008] * LIMB_KEYS + [0.02] * 4 + [0.06] * 3)[:, None]
+_MAX_TURN_RATE = math.radians(800)  # a second
+_RAW_ERROR = 0.06  # metres by which the tracker's own 3D joints are off
+_FACE_ERROR = 0.05  # and its 3D face landmarks
+_OUTLIER, _RAW_OUTLIER = 2.0, 5.0  # standard deviations beyond which a landmark counts less
+_FIRST_FRAME_WEIGHT, _FIRST_FRAME_OUTLIER = 8, 80
+_ACCELERATION_ERROR = 2.0  # m/s² from the lifter's accelerations
+_MIN_VISIBILITY = 0.3
 
 
 def _columns(names: str) -> list[int]:
@@ -50,79 +56,81 @@ def _columns(names: str) -> list[int]:
 
 
 def _spread(lifted: Lifted) -> Tensor:
-    # Frames share their errors, so a long clip is no licence to tilt the floor further.
+    # Frames share their errors, so the prior on the floor's tilt tightens with their number.
     return shared_spread(lengths=0.5, tilt=0.02 / len(lifted.hips) ** 0.5)
 
 
 def fit_to_landmarks(observed: ResampledTrack, lifted: Lifted, fps: float) -> State:
-    """The body as the tracker saw it, faults and all."""
+    """The body on the tracker's own joints, with no repair."""
     weight = observed.visibility[:, _LANDMARKS, None].double() / _ERRORS[:, None]
-    pixels, loose = observed.pixels[:, _LANDMARKS], torch.full((len(weight), 1, 1), 5.0)
-    whiten = lifted.view[:, None].double().expand(-1, LIMB_KEYS, 3, 3) / 0.06
+    pixels, tolerance = (
+        observed.pixels[:, _LANDMARKS],
+        torch.full((len(weight), 1, 1), _RAW_OUTLIER),
+    )
+    whiten = lifted.view[:, None].double().expand(-1, LIMB_KEYS, 3, 3) / _RAW_ERROR
     posture = lifted.posture[:, :LIMB_KEYS]
     evidence = [
-        terms.reprojection(_POINTS, lifted.camera, pixels, weight, loose),
+        terms.reprojection(_POINTS, lifted.camera, pixels, weight, tolerance),
         terms.posture(KEY_POINTS[:LIMB_KEYS], terms.HIPS, posture, whiten),
         terms.positions(terms.HIPS, lifted.hips.expand(-1, 2, 3), torch.ones(len(weight), 1, 1)),
-        terms.natural_angles(fps, limits=False),
+        terms.angle_prior(fps, limits=False),
     ]
     start = initial_state(lifted.hips + lifted.posture).within_limits()
-    return on_its_floor(solve(start, evidence, 5, _spread(lifted)))
+    return with_floor_height(solve(start, evidence, 5, _spread(lifted)))
 
 
 def fit_and_repair(
     observed: ResampledTrack, lifted: Lifted, fps: float, hands: Term
 ) -> tuple[State, Report]:
-    """The likeliest sound motion that the landmarks could be a faulty reading of."""
-    prediction, view, worth = (
-        lifted.prediction,
-        lifted.view[:, None].double(),
-        terms.frame_weight(fps),
-    )
+    """The most probable physically valid motion, given landmarks that may be wrong."""
+    prediction, view = lifted.prediction, lifted.view[:, None].double()
+    frame_weight = terms.frame_weight(fps)
     keys = lifted.hips + lifted.posture
-    pixels, visibility, flipped = _sorted_sides(
-        observed, lifted.camera.project(keys[:, :LIMB_KEYS])
-    )
+    pixels, visibility, flipped = _match_sides(observed, lifted.camera.project(keys[:, :LIMB_KEYS]))
 
-    weight = worth * visibility[..., None].double() ** 2 / _ERRORS[:, None]
-    tolerance = torch.full((len(weight), 1, 1), 2.0)
-    # The guided video starts from the first frame's picture, so there the landmarks have the say.
-    first = 8 * worth * (2 * visibility[0]).clamp(max=1) ** 2 / _ERRORS
-    weight[0, :LIMB_KEYS, 0], tolerance[0] = first[:LIMB_KEYS], 80
-    posture = worth / prediction.spread.add(_LEEWAY)[..., None] * view
-    pace = worth * 0.2 * fps / prediction.velocity_spread.add(0.02)[:, None, :, None] * view
+    weight = frame_weight * visibility[..., None].double() ** 2 / _ERRORS[:, None]
+    tolerance = torch.full((len(weight), 1, 1), _OUTLIER)
+    # The guided video starts from the first frame's picture, so its landmarks weigh more.
+    first = _FIRST_FRAME_WEIGHT * frame_weight * (2 * visibility[0]).clamp(max=1) ** 2 / _ERRORS
+    weight[0, :LIMB_KEYS, 0], tolerance[0] = first[:LIMB_KEYS], _FIRST_FRAME_OUTLIER
+    posture = frame_weight / prediction.spread.add(_RIG_TOLERANCE)[..., None] * view
+    step_weight = (
+        frame_weight * 0.2 * fps / prediction.velocity_spread.add(0.02)[:, None, :, None] * view
+    )
     stride = (prediction.velocity[:, None] @ lifted.view / fps).expand(-1, 2, 3)
     guide = smooth((stride.cumsum(0) - stride)[:, :1] + lifted.posture, 0.06 * fps)
     evidence = [
         terms.reprojection(_POINTS, lifted.camera, pixels, weight, tolerance),
         terms.posture(KEY_POINTS, terms.HIPS, lifted.posture, posture),
-        terms.steps(terms.HIPS, stride, pace),
+        terms.steps(terms.HIPS, stride, step_weight),
         terms.positions(terms.HIPS, lifted.hips.expand(-1, 2, 3), torch.ones(len(weight), 1, 1)),
-        _gaze(observed, lifted, worth * ~flipped),
+        _head_direction(observed, lifted, frame_weight * ~flipped),
         hands,
-        terms.smoothness(fps, 2.0, guide),
-        terms.natural_angles(fps),
-        terms.solid_body(fps),
-        terms.turning_limit(_FASTEST_TURN / fps),
+        terms.smoothness(fps, _ACCELERATION_ERROR, guide),
+        terms.angle_prior(fps),
+        terms.self_collision(fps),
+        terms.turning_limit(_MAX_TURN_RATE / fps),
     ]
-    state = on_its_floor(solve(initial_state(keys).within_limits(), evidence, 3, _spread(lifted)))
+    state = with_floor_height(
+        solve(initial_state(keys).within_limits(), evidence, 3, _spread(lifted))
+    )
 
     planted = prediction.planted.sigmoid().double()
-    feet_in_view = visibility[:, _columns("*_ankle")].amax(1, keepdim=True) > 0.3
-    evidence += [terms.footing(planted * feet_in_view, fps), terms.ground(planted, fps)]
+    feet_in_view = visibility[:, _columns("*_ankle")].amax(1, keepdim=True) > _MIN_VISIBILITY
+    evidence += [terms.foot_contact(planted * feet_in_view, fps), terms.ground(planted, fps)]
     state = solve(state, evidence, 7, _spread(lifted))
 
     fitted = state.pose()[1][:, _POINTS[:LIMB_KEYS]]
     seen = _at_depth_of(fitted, observed.pixels[:, _LANDMARKS[:LIMB_KEYS]], lifted.camera)
-    known = observed.visibility[:, _LANDMARKS[:LIMB_KEYS]] > 0.3
+    known = observed.visibility[:, _LANDMARKS[:LIMB_KEYS]] > _MIN_VISIBILITY
     return state, find_repairs(seen, known, fitted, planted[:, :2] > 0.5, fps)
 
 
-def _sorted_sides(observed: ResampledTrack, believed: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Pixels and visibility with left and right as `believed`, and where the torso was flipped."""
+def _match_sides(observed: ResampledTrack, predicted: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Pixels and visibility with left and right as `predicted`, and where the torso was flipped."""
     pixels, visibility = observed.pixels[:, _LANDMARKS], observed.visibility[:, _LANDMARKS]
     order = torch.arange(len(_POINTS)).repeat(len(pixels), 1)
-    wrong = [exchanged(pixels, believed, _OTHER_SIDE, _columns(tell)) for tell, _ in _GROUPS]
+    wrong = [exchanged(pixels, predicted, _OTHER_SIDE, _columns(tell)) for tell, _ in _GROUPS]
     for frames, group in zip(wrong, _GROUPS, strict=True):
         for column in _columns(" ".join(group)):
             order[frames, column] = _OTHER_SIDE[column]
@@ -131,11 +139,11 @@ def _sorted_sides(observed: ResampledTrack, believed: Tensor) -> tuple[Tensor, T
     return pixels.take_along_dim(order[..., None], 1), visibility, wrong[0]
 
 
-def _gaze(observed: ResampledTrack, lifted: Lifted, worth: Tensor) -> Term:
-    """The picture does not tell a face turned towards the camera from one turned away."""
-    face = observed.rough[:, _LANDMARKS[-len(_FACE) :]]
+def _head_direction(observed: ResampledTrack, lifted: Lifted, frame_weight: Tensor) -> Term:
+    """From the 3D face landmarks, since 2D ones fit a head turned towards us or away."""
+    face = observed.points_3d[:, _LANDMARKS[-len(_FACE) :]]
     face = (face - face[:, -2:].mean(1, keepdim=True)) @ lifted.view
-    weight = worth * observed.visibility[:, LANDMARK["nose"]] / 0.05
+    weight = frame_weight * observed.visibility[:, LANDMARK["nose"]] / _FACE_ERROR
     whiten = weight[:, None, None, None].double() * lifted.view[:, None]
     return terms.posture(_FACE, _EARS, face, whiten)
 

@@ -1,4 +1,4 @@
-"""Picking the joints that refinement reasons about out of any set of named joints."""
+"""Selecting the 19 key joints ("keys") that the networks use from any set of named joints."""
 
 import re
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from remove_diffusers.motion.prior.inputs import body_size, middle
 from remove_diffusers.motion.prior.network import BODY_SIZE, KEY_NAMES, LIMB_KEYS
 from remove_diffusers.series import bridged, fill_gaps, retime
 
-_CALLED = {"ball": ("foot",), "hand": ("hand", "middle1"), "nape": ("neck",), "skull": ("head",)}
+_ALIASES = {"ball": ("foot",), "hand": ("hand", "middle1"), "nape": ("neck",), "skull": ("head",)}
 # Seconds unseen that are bridged inside a clip, at its start and at its end.
 _LONGEST_GAPS = (1.0, 0.2, 0.07)
 
@@ -22,7 +22,7 @@ def key_joints(joints: Tensor, names: Sequence[str]) -> tuple[Tensor, float]:
     keys = torch.full((len(joints), len(KEY_NAMES), 3), torch.nan, dtype=torch.float64)
     for key, name in enumerate(KEY_NAMES):
         part = name.rpartition("_")[2]
-        for candidate in (name.replace(part, other) for other in _CALLED.get(part, (part,))):
+        for candidate in (name.replace(part, other) for other in _ALIASES.get(part, (part,))):
             if candidate in columns:
                 keys[:, key] = joints[:, columns[candidate]]
     known = keys.isfinite().all(-1)

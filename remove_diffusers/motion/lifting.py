@@ -11,14 +11,14 @@ from remove_diffusers.motion.out_of_frame import standing_where_hidden
 from remove_diffusers.motion.prior.inputs import CUE_NAMES, lifter_input, middle, view_frames
 from remove_diffusers.motion.prior.network import FPS, KEY_OTHER_SIDE, LIMB_KEYS, Prediction
 from remove_diffusers.motion.prior.weights import trained
-from remove_diffusers.motion.side_swaps import untangle
+from remove_diffusers.motion.side_swaps import resolve_swaps
 from remove_diffusers.series import fill_gaps, retime, smooth
 from remove_diffusers.tracking import LANDMARK, LANDMARK_NAMES, Track, Tracking
 
 _CUES = [LANDMARK[name] for name in CUE_NAMES]
-_FOCAL_SPREAD = 0.22  # of the log of the focal length, about the usual one
-_SURE_OPENING = 0.5  # seconds
-_BACKGROUND = 2.0  # how many times as far away as the person the background is taken to be
+_FOCAL_SPREAD = 0.22  # of the log of the focal length, about the default one
+_TRUSTED_OPENING = 0.5  # seconds for which the first frames must agree to keep their left and right
+_BACKGROUND_DISTANCE = 2.0  # how many times as far away as the person the background is taken to be
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +26,7 @@ class ResampledTrack:
     """A track at one rate with its gaps filled, and the camera in its own first frame's axes."""
 
     pixels: Tensor  # (T, 33, 2)
-    rough: Tensor  # (T, 33, 3) the tracker's 3D guess
+    points_3d: Tensor  # (T, 33, 3) the tracker's 3D guess
     visibility: Tensor  # (T, 33)
     seen: Tensor  # (T,) bool
     rotations: Tensor  # (T, 3, 3)
@@ -39,15 +39,15 @@ class ResampledTrack:
             return retime(values, tracking.fps, rate)
 
         seen = retimed(track.seen.float()) > 0.5
-        pixels, rough, visibility = (
+        pixels, points_3d, visibility = (
             retimed(fill_gaps(values, track.seen))
             for values in (track.points, track.points_3d, track.visibility)
         )
-        turns, travel = (
-            retimed(tracking.egomotion.rotations),
-            retimed(tracking.egomotion.translations),
+        turns = retimed(tracking.egomotion.rotations)
+        travel = retimed(tracking.egomotion.translations)
+        return cls(
+            pixels, points_3d, visibility * seen[:, None], seen, turns, travel, tracking.size
         )
-        return cls(pixels, rough, visibility * seen[:, None], seen, turns, travel, tracking.size)
 
     def rays(self, focal: float) -> Tensor:
         """The cues' directions (T, 21, 3)."""
@@ -56,7 +56,10 @@ class ResampledTrack:
 
     def camera(self, focal: float, distance: float) -> Camera:
         poses = torch.eye(4).repeat(len(self.seen), 1, 1)
-        poses[:, :3, :3], poses[:, :3, 3] = self.rotations, _BACKGROUND * distance * self.travel
+        poses[:, :3, :3], poses[:, :3, 3] = (
+            self.rotations,
+            _BACKGROUND_DISTANCE * distance * self.travel,
+        )
         return Camera(intrinsics(focal, self.size).repeat(len(poses), 1, 1), poses, self.size)
 
 
@@ -78,11 +81,11 @@ class Lifted:
 def lift(track: Track, tracking: Tracking, rate: float, learnt: bool) -> Lifted:
     """Without `learnt`, the joints are the tracker's own and only the camera is estimated."""
     if learnt:
-        track = _untangled(track, tracking.fps)
+        track = _without_swaps(track, tracking.fps)
     observed, focal = ResampledTrack.of(track, tracking, FPS), tracking.egomotion.focal
     prediction, guess = _predict(observed, focal, tracking.fps)
     if tracking.egomotion.still:
-        focal = _likeliest_focal(observed, prediction, focal)
+        focal = _estimate_focal(observed, prediction, focal)
         prediction, guess = _predict(observed, focal, tracking.fps)
     if not learnt:
         prediction = replace(prediction, joints=guess)
@@ -93,7 +96,7 @@ def lift(track: Track, tracking: Tracking, rate: float, learnt: bool) -> Lifted:
         **{name: retime(x, FPS, rate, count) for name, x in vars(prediction).items()}
     )
     view = _views(observed.rays(focal), rate)
-    hips = _locate(observed, focal, prediction.joints @ view)
+    hips = _locate_hips(observed, focal, prediction.joints @ view)
     camera = observed.camera(focal, float(hips.norm(dim=-1).median()))
     hips = hips - camera.world_to_camera[:, None, :3, 3] @ observed.rotations
 
@@ -106,11 +109,13 @@ def lift(track: Track, tracking: Tracking, rate: float, learnt: bool) -> Lifted:
     return Lifted(camera, view, prediction, hips @ to_first[:3, :3])
 
 
-def _untangled(track: Track, fps: float) -> Track:
-    # The tracker's depth is too rough to count as much as what the picture shows.
-    rough = track.points_3d.where(track.seen[:, None, None], torch.nan) * torch.tensor([1, 1, 0.4])
-    order, signs = untangle(rough, LANDMARK_NAMES, fps, views="z")
-    opening = _overruled_opening(order, track.seen, fps)
+def _without_swaps(track: Track, fps: float) -> Track:
+    # The tracker's depth is too noisy to count as much as what the picture shows.
+    points_3d = track.points_3d.where(track.seen[:, None, None], torch.nan) * torch.tensor(
+        [1, 1, 0.4]
+    )
+    order, signs = resolve_swaps(points_3d, LANDMARK_NAMES, fps, views="z")
+    opening = _relabelled_opening(order, track.seen, fps)
     order[opening], signs[opening] = torch.arange(order.shape[1]), 1
     return replace(
         track,
@@ -120,19 +125,19 @@ def _untangled(track: Track, fps: float) -> Track:
     )
 
 
-def _overruled_opening(order: Tensor, seen: Tensor, fps: float) -> slice:
-    """The first frames, if they were read in one way for long, and the rest of the clip in another.
+def _relabelled_opening(order: Tensor, seen: Tensor, fps: float) -> slice:
+    """The first frames, if they are many and `order` exchanges their left and right.
 
-    The guided video starts from the first picture, so its sides stand, and the change that
+    The guided video starts from the first picture, so its sides are kept, and the change that
     follows becomes a step or a turn. A short opening is more likely the tracker's mistake.
     """
-    overruled = (order != torch.arange(order.shape[1])).any(1) | ~seen
-    length = int(overruled.cumprod(0).sum())
-    return slice(length if seen[0] and length >= _SURE_OPENING * fps else 0)
+    relabelled = (order != torch.arange(order.shape[1])).any(1) | ~seen
+    length = int(relabelled.cumprod(0).sum())
+    return slice(length if seen[0] and length >= _TRUSTED_OPENING * fps else 0)
 
 
 def _predict(observed: ResampledTrack, focal: float, fps: float) -> tuple[Prediction, Tensor]:
-    cues = (observed.rays(focal), observed.rough[:, _CUES], observed.visibility[:, _CUES])
+    cues = (observed.rays(focal), observed.points_3d[:, _CUES], observed.visibility[:, _CUES])
     shown = lifter_input(*cues, torch.tensor(fps))
     return trained("lifter").predict(shown.features, shown.guess), shown.guess
 
@@ -146,7 +151,7 @@ def _up(prediction: Prediction, view: Tensor, observed: ResampledTrack) -> Tenso
     return normalize((weight * (prediction.up[:, None] @ view)[:, 0]).sum(0), dim=0)
 
 
-def _locate(observed: ResampledTrack, focal: float, posture: Tensor) -> Tensor:
+def _locate_hips(observed: ResampledTrack, focal: float, posture: Tensor) -> Tensor:
     """Where the hips (T, 1, 3) must be, from the camera, for this posture to lie on the rays."""
     rays, joints = observed.rays(focal)[:, :LIMB_KEYS], posture[:, :LIMB_KEYS]
     across = torch.eye(3) - rays[..., None] * rays[..., None, :]
@@ -162,7 +167,7 @@ def _locate(observed: ResampledTrack, focal: float, posture: Tensor) -> Tensor:
     return fill_gaps(hips, in_front) if in_front.any() else 3 * middle(rays, "hip")
 
 
-def _likeliest_focal(observed: ResampledTrack, prediction: Prediction, usual: float) -> float:
+def _estimate_focal(observed: ResampledTrack, prediction: Prediction, usual: float) -> float:
     """The focal length at which the path in depth agrees with the steps that the legs take."""
     candidates = usual * torch.linspace(-0.7, 0.9, 17).exp()
     if len(observed.seen) < FPS / 2:
@@ -170,7 +175,7 @@ def _likeliest_focal(observed: ResampledTrack, prediction: Prediction, usual: fl
     costs = []
     for focal in candidates.tolist():
         view = _views(observed.rays(focal), FPS)
-        hips = _locate(observed, focal, prediction.joints @ view)
+        hips = _locate_hips(observed, focal, prediction.joints @ view)
         lag = FPS * hips.diff(dim=0) @ view[:-1].mT - prediction.velocity[:-1, None]
         lag = smooth(lag[:, 0], 10) / (smooth(prediction.velocity_spread[:-1], 10) + 0.05)
         # Noise in depth shrinks with the focal length, which is no evidence for a short one.
@@ -178,5 +183,5 @@ def _likeliest_focal(observed: ResampledTrack, prediction: Prediction, usual: fl
         costs.append(
             (lag.square().sum(-1).log1p() * moving * observed.seen[:-1]).sum() / (0.5 * FPS)
         )
-    surprise = torch.stack(costs) + 0.5 * ((candidates / usual).log() / _FOCAL_SPREAD) ** 2
-    return float(((-surprise).softmax(0) @ candidates.log()).exp())
+    cost = torch.stack(costs) + 0.5 * ((candidates / usual).log() / _FOCAL_SPREAD) ** 2
+    return float(((-cost).softmax(0) @ candidates.log()).exp())

@@ -1,6 +1,6 @@
-"""The half of a body that stays out of the picture stands still.
+"""A standing pose for the half of a body that stays out of the picture.
 
-Left to itself the lifter gives the average of all that it might be doing, which is a crouch.
+The lifter alone predicts the mean of all possible poses there, which is a crouch.
 """
 
 from dataclasses import replace

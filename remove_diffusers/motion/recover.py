@@ -12,7 +12,12 @@ from remove_diffusers.errors import InputError
 from remove_diffusers.motion.body_shape import fitted_shape
 from remove_diffusers.motion.directions import swing
 from remove_diffusers.motion.fault_report import Report
-from remove_diffusers.motion.fitting.result import check_duration, to_motion, unsunk, working_rate
+from remove_diffusers.motion.fitting.result import (
+    above_floor,
+    check_duration,
+    to_motion,
+    working_rate,
+)
 from remove_diffusers.motion.fitting.solver import one_thread
 from remove_diffusers.motion.fitting.state import State
 from remove_diffusers.motion.hands import finger_rotations, wrist_term
@@ -68,10 +73,8 @@ def recover_motion(
 @one_thread()
 def _fit(track: Track, tracking: Tracking, refine: bool) -> tuple[Motion, Report]:
     fps, rate = tracking.fps, working_rate(tracking.fps)
-    observed, lifted = (
-        ResampledTrack.of(track, tracking, rate),
-        lift(track, tracking, rate, learnt=refine),
-    )
+    observed = ResampledTrack.of(track, tracking, rate)
+    lifted = lift(track, tracking, rate, learnt=refine)
     if refine:
         hands = wrist_term(track.hands, fps, rate, lifted.view)
         state, repairs = fit_and_repair(observed, lifted, rate, hands)
@@ -88,7 +91,7 @@ def _fit(track: Track, tracking: Tracking, refine: bool) -> tuple[Motion, Report
         present=presence(track.seen, fps),
         refined=refine,
     )
-    return unsunk(motion) if refine else motion, repairs
+    return above_floor(motion) if refine else motion, repairs
 
 
 def _levelled(state: State, camera: Camera) -> tuple[State, Camera]:

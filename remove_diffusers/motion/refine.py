@@ -15,8 +15,8 @@ from remove_diffusers.motion.fitting import terms
 from remove_diffusers.motion.fitting.result import (
     KEY_POINTS,
     check_duration,
-    on_its_floor,
     to_motion,
+    with_floor_height,
     working_rate,
 )
 from remove_diffusers.motion.fitting.solver import one_thread, shared_spread, solve
@@ -30,7 +30,7 @@ from remove_diffusers.motion.prior.network import FPS, LIMB_KEYS
 from remove_diffusers.series import frames_at, retime, smooth
 
 # Metres by which rigs disagree about where each key is: limbs, feet and hands, then the torso.
-_LEEWAY = torch.tensor([0.004] * LIMB_KEYS + [0.012] * 4 + [0.03] * 3)[:, None]
+_RIG_TOLERANCE = torch.tensor([0.004] * LIMB_KEYS + [0.012] * 4 + [0.03] * 3)[:, None]
 _LEVEL = shared_spread(lengths=3, tilt=1e-4)
 
 
@@ -53,12 +53,12 @@ def fit_joints(
 
 
 def refine_motion(motion: Motion) -> tuple[Motion, Report]:
-    """Repair a motion. One with no fault to name comes back as it is."""
+    """Repair a motion. One with no fault is returned unchanged."""
     report: Report = {"mean_change_mm": 0.0, "repairs": []}
     if not motion.refined:
         repaired, found = _fit(motion.joints, motion.joint_names, motion.fps, refine=True)
         if found["repairs"]:
-            motion, report = _with_details(repaired, motion), found
+            motion, report = _with_original_details(repaired, motion), found
     return replace(motion, refined=True), report
 
 
@@ -67,19 +67,19 @@ def _fit(joints: Tensor, names: Sequence[str], fps: float, refine: bool) -> tupl
     check_duration(len(joints) / fps)
     keys, scale = key_joints(joints, names)
     rate = working_rate(fps)
-    seen, sure = retimed_keys(keys, fps, rate)
+    seen, known = retimed_keys(keys, fps, rate)
     report: Report = {}
     if refine:
         state, planted = _repair(keys, fps, rate)
         fitted = state.pose()[1][:, KEY_POINTS]
-        seen, sure, fitted = (x[:, :LIMB_KEYS] for x in (seen, sure, fitted))
-        report = find_repairs(seen, sure, fitted, planted[:, :2] > 0.5, rate)
+        seen, known, fitted = (x[:, :LIMB_KEYS] for x in (seen, known, fitted))
+        report = find_repairs(seen, known, fitted, planted[:, :2] > 0.5, rate)
     else:
-        trust = (0.05 + sure[..., None]) * sure.any(0)[:, None]
-        weight = terms.frame_weight(rate) * trust / _LEEWAY
+        trust = (0.05 + known[..., None]) * known.any(0)[:, None]
+        weight = terms.frame_weight(rate) * trust / _RIG_TOLERANCE
         state = initial_state(seen).within_limits()
         evidence = terms.positions(KEY_POINTS, seen, weight)
-        state = solve(state, [evidence, terms.natural_angles(rate, limits=False)], 4, _LEVEL)
+        state = solve(state, [evidence, terms.angle_prior(rate, limits=False)], 4, _LEVEL)
     state = replace(state, root=state.root - torch.tensor([0, state.floor[2], 0]))
     motion = to_motion(state, rate, scale).resampled(fps, len(joints))
     if not refine:  # No floor held the feet, and positions alone do not say where the soles are.
@@ -89,27 +89,27 @@ def _fit(joints: Tensor, names: Sequence[str], fps: float, refine: bool) -> tupl
 
 
 def _repair(keys: Tensor, fps: float, rate: float) -> tuple[State, Tensor]:
-    """The fit at `rate` to what the repairer makes of the keys, and (T, 4) the planted feet."""
+    """The fit at `rate` to the denoised keys, and (T, 4) the planted feet."""
     count = frames_at(len(keys), fps, rate)
     targets, spread, planted = (retime(x, FPS, rate, count) for x in denoise(keys, fps))
-    worth, limbs = terms.frame_weight(rate), KEY_POINTS[:LIMB_KEYS]
-    # The posture is surer than the place, so a skating foot brings the whole body back with it.
+    frame_weight, limbs = terms.frame_weight(rate), KEY_POINTS[:LIMB_KEYS]
+    # Pose weighs more than position, so a skating foot is fixed by moving the whole body.
     posture = targets - targets[:, :LIMB_KEYS].mean(1, keepdim=True)
-    whiten = (worth / (0.3 * spread).hypot(_LEEWAY)).diag_embed()
+    whiten = (frame_weight / (0.3 * spread).hypot(_RIG_TOLERANCE)).diag_embed()
     evidence = [
         terms.posture(KEY_POINTS, limbs, posture, whiten),
-        terms.positions(terms.HIPS, targets[:, :2], worth / (spread[:, :2] + 0.02)),
+        terms.positions(terms.HIPS, targets[:, :2], frame_weight / (spread[:, :2] + 0.02)),
         terms.smoothness(rate, 2.5, smooth(targets, 0.04 * rate)),
-        terms.natural_angles(rate),
-        terms.solid_body(rate),
-        terms.footing(planted, rate),
+        terms.angle_prior(rate),
+        terms.self_collision(rate),
+        terms.foot_contact(planted, rate),
     ]
-    state = on_its_floor(solve(initial_state(targets).within_limits(), evidence, 2, _LEVEL))
+    state = with_floor_height(solve(initial_state(targets).within_limits(), evidence, 2, _LEVEL))
     return solve(state, [*evidence, terms.ground(planted, rate)], 5, _LEVEL), planted
 
 
-def _with_details(repaired: Motion, original: Motion) -> Motion:
-    """Give back what joint positions do not show: the fingers and how the head and hands face."""
+def _with_original_details(repaired: Motion, original: Motion) -> Motion:
+    """Restore what joint positions do not show: the fingers and how the head and hands face."""
     change = repaired.joints - original.joints
     lift = change[:, 0, 1].median()
     rotations = repaired.rotations.clone()

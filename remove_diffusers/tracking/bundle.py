@@ -43,7 +43,7 @@ class Bundle:
         return np.column_stack([pixels / self.focal, np.ones(len(pixels))])
 
     def directions(self, seen: Observations) -> np.ndarray:
-        """(N, 3) world vectors from the camera of each detection towards its point."""
+        """(N, 3) world vectors from the camera of each observation towards its point."""
         host_ray = np.einsum("nij,nj->ni", self.orientations[seen.host], self.rays(seen.host_pixel))
         baseline = self.centres[seen.host] - self.centres[seen.frame]
         return host_ray + self.inverse_depths[seen.track, None] * baseline
@@ -63,14 +63,14 @@ class Bundle:
         return float(np.hypot(*self.errors(seen).T).clip(max=5).mean())
 
     def large_error(self, seen: Observations) -> float:
-        """The pixels that a tenth of the detections are off by: few points may be near ones."""
+        """The pixels that a tenth of the observations are off by: few points may be near ones."""
         return float(np.quantile(np.hypot(*self.errors(seen).T), 0.9))
 
 
 def adjust(guess: Bundle, seen: Observations, travel: bool, focal: bool, steps: int = 25) -> Bundle:
     """Refine the orientations and, as asked, the centres with the depths, and the focal length.
 
-    The first pose stays. What the detections leave open stays near `guess`.
+    The first pose stays. What the observations leave open stays near `guess`.
     """
     poses, tracks = len(guess.centres), len(guess.inverse_depths)
     free = np.r_[np.tile([True] * 3 + [travel] * 3, poses), np.full(tracks, travel), focal]

@@ -8,9 +8,9 @@ from scipy.spatial.transform import Rotation
 
 from remove_diffusers.tracking.bundle import NOISE, Bundle, Observations, adjust
 
-_TURN_THAT_SHOWS_FOCAL = np.radians(4)
-_MOST_UNEXPLAINED = 0.75  # of the tracks' movement
-_PARALLAX_THAT_SHOWS_TRAVEL = 1.6  # pixels; less may be the tracks' own drift
+_MIN_TURN_FOR_FOCAL = np.radians(4)
+_MAX_UNEXPLAINED = 0.75  # of the tracks' movement
+_MIN_PARALLAX = 1.6  # pixels; less may be the tracks' own drift
 
 
 def solve_cameras(
@@ -38,29 +38,31 @@ def solve_cameras(
     guess = replace(guess, orientations=guess.orientations[keys], centres=guess.centres[keys])
 
     best = _adjust(guess, at_keys, travel=False)
-    if (parallax := best.large_error(at_keys)) > _PARALLAX_THAT_SHOWS_TRAVEL:
+    if (parallax := best.large_error(at_keys)) > _MIN_PARALLAX:
         travelled = _adjust(guess, at_keys, travel=True)
         if travelled.large_error(at_keys) < 0.6 * parallax:
             best = travelled
 
-    if best.mean_error(at_keys) > _MOST_UNEXPLAINED * replace(
+    if best.mean_error(at_keys) > _MAX_UNEXPLAINED * replace(
         guess, orientations=unmoved.orientations[keys]
     ).mean_error(at_keys):
         return None
 
-    # One frame alone cannot tell travel from turning, so only its orientation is its own.
+    # One frame alone cannot tell travel from turning, so its position is interpolated.
     orientations = unmoved.orientations.copy()
     orientations[keys] = best.orientations
     centres = PchipInterpolator(keys, best.centres)(np.arange(count))
     whole = _orient(replace(best, orientations=orientations, centres=centres), seen, keep=keys)
     first_view = np.unique(at_keys.track[at_keys.host == at_keys.host.min()])
-    nearness = max(np.median(best.inverse_depths[first_view]), 0.05)
-    return replace(whole, centres=centres * nearness, inverse_depths=best.inverse_depths / nearness)
+    inverse_depth = max(np.median(best.inverse_depths[first_view]), 0.05)
+    return replace(
+        whole, centres=centres * inverse_depth, inverse_depths=best.inverse_depths / inverse_depth
+    )
 
 
 def _adjust(guess: Bundle, seen: Observations, travel: bool) -> Bundle:
     bundle = adjust(guess, seen, travel, focal=False)
-    if Rotation.from_matrix(bundle.orientations).magnitude().max() < _TURN_THAT_SHOWS_FOCAL:
+    if Rotation.from_matrix(bundle.orientations).magnitude().max() < _MIN_TURN_FOR_FOCAL:
         return bundle
     return adjust(bundle, seen, travel, focal=True)
 

@@ -12,12 +12,12 @@ from remove_diffusers.camera.pinhole import Size
 # Pixels here are those of the small grey picture that is tracked.
 _LONG_SIDE = 384
 _CORNERS = 120
-_FEWEST_CORNERS = 8
+_MIN_CORNERS = 8
 _WINDOW = 13
-_FAINTEST = 5  # contrast; fainter corners are mostly noise
-_KEYFRAME_SHIFT = 10.0  # beyond this, patches look too different from the keyframe's
-_OLDEST_TRACK = 24  # keyframes; retiring tracks keeps the solver's work linear in the length
-_STILL_SHIFT = 0.8
+_MIN_CONTRAST = 5  # grey levels; fainter corners are mostly noise
+_KEYFRAME_SHIFT = 10.0  # pixels; beyond this, patches look too different from the keyframe's
+_MAX_TRACK_AGE = 24  # keyframes; retiring tracks keeps the solver's work linear in the length
+_STILL_SHIFT = 0.8  # pixels of corner movement that a still camera shows
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,10 +50,10 @@ class EgomotionTracker:
 
     def update(self, frame: np.ndarray, people_boxes: np.ndarray | Tensor) -> None:
         """Take a uint8 frame (H, W, 3) and the boxes (N, 4) of its people, as x0, y0, x1, y1."""
-        picture = self._detail(frame)
+        picture = self._high_pass(frame)
         background = self._background(np.asarray(people_boxes).reshape(-1, 4) * self._scale)
         if len(self._live):
-            self._follow(picture, background)
+            self._track_corners(picture, background)
         if self._needs_keyframe():
             self._start_keyframe(picture, background)
         self._history.append(self._live.copy())
@@ -86,7 +86,7 @@ class EgomotionTracker:
         translations = -rotations @ torch.from_numpy(bundle.centres).float()[..., None]
         return Egomotion(rotations, translations[..., 0], bundle.focal / self._scale, still=False)
 
-    def _detail(self, frame: np.ndarray) -> np.ndarray:
+    def _high_pass(self, frame: np.ndarray) -> np.ndarray:
         """Small and grey, less its local mean: a change of exposure must not pass for motion."""
         picture = cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY)
         width, height = self._size
@@ -105,7 +105,7 @@ class EgomotionTracker:
             background[int(top) : int(bottom) + 1, int(left) : int(right) + 1] = 0
         return background
 
-    def _follow(self, picture: np.ndarray, background: np.ndarray) -> None:
+    def _track_corners(self, picture: np.ndarray, background: np.ndarray) -> None:
         pixels, found, difference = cv2.calcOpticalFlowPyrLK(
             self._key_picture,
             picture,
@@ -128,16 +128,16 @@ class EgomotionTracker:
     def _needs_keyframe(self) -> bool:
         if not self._keyframes or _shift(self._live, "key_pixel") > _KEYFRAME_SHIFT:
             return True
-        if len(self._live) < _FEWEST_CORNERS:  # a blank background is searched only now and then
+        if len(self._live) < _MIN_CORNERS:  # a blank background is searched only now and then
             return len(self._history) - self._keyframes[-1] >= 4
         return len(self._live) < 0.6 * self._corners_at_key
 
     def _start_keyframe(self, picture: np.ndarray, background: np.ndarray) -> None:
         self._keyframes.append(len(self._history))
-        live = self._live[self._live["host"] >= self._keyframes[-_OLDEST_TRACK:][0]]
+        live = self._live[self._live["host"] >= self._keyframes[-_MAX_TRACK_AGE:][0]]
         patch = (_WINDOW, _WINDOW)
         contrast = cv2.blur(cv2.absdiff(picture, cv2.blur(picture, patch)), patch)
-        background &= contrast >= _FAINTEST
+        background &= contrast >= _MIN_CONTRAST
         for pixel in live["pixel"].round().astype(int).tolist():
             cv2.circle(background, pixel, _WINDOW, 0, thickness=-1)
         corners = None
@@ -173,7 +173,7 @@ _TRACK = np.dtype(
 
 
 def _shift(tracks: np.ndarray, since: str) -> float:
-    """How far the middling corner has moved; too few corners are no evidence."""
-    if len(tracks) < _FEWEST_CORNERS:
+    """How far the median corner has moved; too few corners are no evidence."""
+    if len(tracks) < _MIN_CORNERS:
         return 0.0
     return float(np.median(np.hypot(*(tracks["pixel"] - tracks[since]).T)))

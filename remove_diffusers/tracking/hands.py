@@ -9,9 +9,9 @@ from remove_diffusers.tracking.pose import LANDMARK, Detection
 HAND_LANDMARKS = 21
 """The wrist, then four points along each of thumb, index, middle, ring and little finger."""
 
-_SMALLEST_CROP = 110  # pixels; the hand is about half as long
+_MIN_CROP = 110  # pixels; the hand is about half as long
 _HAND_CROP = 0.19  # of the body's crop
-_SURE = 0.9
+_MIN_SCORE, _MIN_VISIBILITY = 0.9, 0.7
 
 
 class HandEstimator:
@@ -24,13 +24,13 @@ class HandEstimator:
         side = _HAND_CROP * person.next_crop.side
         for index, name in enumerate(("left", "right")):
             parts = [LANDMARK[f"{name}_{part}"] for part in ("wrist", "index", "pinky")]
-            if side < _SMALLEST_CROP or person.visibility[parts].min() < 0.7:
+            if side < _MIN_CROP or person.visibility[parts].min() < _MIN_VISIBILITY:
                 continue
             wrist, knuckles = person.points[parts[0]], person.points[parts[1:]].mean(0)
             crop = Crop.along(knuckles, knuckles - wrist, side)
             _, score, handedness, metres = self._network(crop.cut(frame, self._network.side))
             # The model reports 1 for a right hand. The other hand in the crop is a mistake.
-            if score[0] > _SURE and round(handedness[0]) == index:
+            if score[0] > _MIN_SCORE and round(handedness[0]) == index:
                 hands[index] = metres.reshape(-1, 3)
                 hands[index, :, :2] = hands[index, :, :2] @ crop.rotation.T
         return hands

@@ -19,8 +19,8 @@ LANDMARK = {name: index for index, name in enumerate(LANDMARK_NAMES)}
 LIMB_LANDMARKS = [*range(11, 17), *range(23, 29)]
 MASK_SIDE = 128
 
-_CROP_MARGIN = 1.25
-_COLD = 0.25
+_CROP_MARGIN = 1.25  # crop side over body height, as the models were trained
+_MIN_HEAT = 0.25  # heatmap peak below which a landmark is not where the model put it
 _HEATMAP_WINDOW = np.arange(-3, 4)
 # Pairs of landmarks whose midpoints lie on the face, the chest, the belly, the thighs and shins.
 _COLOUR_SPOTS = np.array([(7, 8), (11, 12), (11, 24), (23, 24), (23, 25), (24, 26), (25, 27)])
@@ -34,9 +34,9 @@ class Detection:
     points: np.ndarray  # (33, 2) pixels
     points_3d: np.ndarray  # (33, 3) metres from between the hips, in the camera's axes
     visibility: np.ndarray  # (33,) from 0 to 1; 0 outside the picture
-    heat: np.ndarray  # (33,) from 0 to 1: how clearly the picture shows each where it was put
-    crop: Crop  # what the model looked at
-    next_crop: Crop  # what it should have looked at
+    heat: np.ndarray  # (33,) from 0 to 1: the heatmap's peak at each landmark
+    crop: Crop  # the model's input
+    next_crop: Crop  # centred on the person, for the next frame
     mask_bits: np.ndarray  # the person in `crop`, MASK_SIDE squared bits
     colours: np.ndarray  # (7, 3) RGB from 0 to 1, from the face down to the shins
 
@@ -52,13 +52,13 @@ class Detection:
         return self.score * float(self.visibility.mean())
 
     @property
-    def clarity(self) -> float:
+    def limb_heat(self) -> float:
         return float(self.heat[LIMB_LANDMARKS].mean())
 
     @property
     def has_misplaced_limb(self) -> bool:
-        """Whether a limb's joint is said to be visible where the picture shows no sign of it."""
-        return bool(((self.visibility > 0.5) & (self.heat < _COLD))[LIMB_LANDMARKS].any())
+        """Whether a limb's joint is marked visible but has no peak in its heatmap."""
+        return bool(((self.visibility > 0.5) & (self.heat < _MIN_HEAT))[LIMB_LANDMARKS].any())
 
     @property
     def mask(self) -> np.ndarray:
@@ -95,7 +95,7 @@ class PersonDetector:
         self._network = models.network("pose_detection")
 
     def __call__(self, frame: np.ndarray, region: Crop) -> list[Crop]:
-        """A crop around each person in this region of a uint8 frame, the surest first."""
+        """A crop around each person in this region of a uint8 frame, by falling score."""
         side = self._network.side
         boxes, logits = self._network(2 * region.cut(frame, side) - 1)
         likely = np.flatnonzero(logits[:, 0] > 0)
@@ -121,7 +121,7 @@ class PoseEstimator:
         picture = crop.cut(frame, side)
         landmarks, score, mask, heatmap, metres = self._network(picture)
         landmarks = landmarks.reshape(39, 5)  # x, y, z, visibility, presence
-        in_crop, heat = _sharpen(landmarks[:, :2] / side, heatmap)
+        in_crop, heat = _refine_by_heatmap(landmarks[:, :2] / side, heatmap)
         points = crop.to_picture(in_crop)
         inside = ((points >= 0) & (points < frame.shape[1::-1])).all(-1)
         points_3d = metres.reshape(39, 3)[:33]
@@ -141,8 +141,8 @@ class PoseEstimator:
         )
 
 
-def _sharpen(points: np.ndarray, heatmap: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Points (N, 2) at the centre of the heat (S, S, N) near them, if strong; and its peaks."""
+def _refine_by_heatmap(points: np.ndarray, heatmap: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Points (N, 2) moved to the nearby peak of their heatmap (S, S, N); and its values (N,)."""
     side = len(heatmap)
     cells = np.floor(points * side).astype(int)[..., None] + _HEATMAP_WINDOW  # (N, 2, 7)
     x, y = cells[:, 0, None, :], cells[:, 1, :, None]

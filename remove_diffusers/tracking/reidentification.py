@@ -2,38 +2,39 @@
 
 import numpy as np
 
-from remove_diffusers.tracking.tracklets import Tracklet, colour_distance, usual_colours
+from remove_diffusers.tracking.tracklets import Tracklet, colour_distance, median_colours
 
-_SHORTEST = 0.3  # seconds; anything seen for less is taken for a mistake
-_SAME_COLOURS = 0.2
+_MIN_DURATION = 0.3  # seconds; a shorter track is a false detection
+_COLOUR_TOLERANCE = 0.2  # RGB distance, with channels from 0 to 1
 _WALKING_PACE = 0.7  # crop sides a second
 
 
 def join_tracklets(tracklets: list[Tracklet], fps: float, length: int) -> list[Tracklet]:
     """One tracklet for each person, the largest over the clip first."""
     people: list[Tracklet] = []
-    looks: list[np.ndarray] = []
-    for tracklet in sorted(tracklets, key=_prominence, reverse=True):
-        colours = usual_colours(tracklet)
+    appearances: list[np.ndarray] = []
+    for tracklet in sorted(tracklets, key=_total_area, reverse=True):
+        colours = median_colours(tracklet)
         costs = [
-            colour_distance(colours, theirs) / _SAME_COLOURS + _leap(tracklet, person, fps)
-            for person, theirs in zip(people, looks, strict=True)
+            colour_distance(colours, theirs) / _COLOUR_TOLERANCE
+            + _position_cost(tracklet, person, fps)
+            for person, theirs in zip(people, appearances, strict=True)
         ]
         if costs and min(costs) < 2:
             match = int(np.argmin(costs))
             people[match] = dict(sorted((tracklet | people[match]).items()))
         else:
             people.append(tracklet)
-            looks.append(colours)
-    shortest = min(_SHORTEST * fps, length / 2)
-    return sorted((p for p in people if len(p) >= shortest), key=_prominence, reverse=True)
+            appearances.append(colours)
+    shortest = min(_MIN_DURATION * fps, length / 2)
+    return sorted((p for p in people if len(p) >= shortest), key=_total_area, reverse=True)
 
 
-def _prominence(tracklet: Tracklet) -> float:
+def _total_area(tracklet: Tracklet) -> float:
     return sum(int(s.mask.sum()) * s.crop.side**2 for s in tracklet.values())
 
 
-def _leap(tracklet: Tracklet, person: Tracklet, fps: float) -> float:
+def _position_cost(tracklet: Tracklet, person: Tracklet, fps: float) -> float:
     """How unlikely the step between two tracklets is, up to 1; infinite if both show at once."""
     if len(tracklet.keys() & person.keys()) > max(1, 0.2 * min(len(tracklet), fps)):
         return np.inf

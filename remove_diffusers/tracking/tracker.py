@@ -21,7 +21,7 @@ from remove_diffusers.video import Video
 
 _LONGEST_SIDE = 1920  # the models see 256 pixels of a person, so more only costs memory
 _SEARCHES_A_SECOND = 8
-_USUAL_FOCAL = 0.9  # of the picture's longer side: a 58 degree view, as from a phone
+_DEFAULT_FOCAL = 0.9  # of the picture's longer side: a 58 degree view, as from a phone
 
 
 def track_people(video: Video, models: LandmarkModels | None = None) -> Tracking:
@@ -37,32 +37,32 @@ def track_people(video: Video, models: LandmarkModels | None = None) -> Tracking
     camera_updates = []
     frames = progress.track(video.resampled(size=size), "Tracking people", len(video))
 
-    # Each landmark crop depends on the frame before. All else runs beside that chain.
-    with ThreadPoolExecutor(1) as beside:
+    # Each landmark crop depends on the frame before. The rest runs on a second thread.
+    with ThreadPoolExecutor(1) as worker:
         for index, frame in enumerate(frames):
             region = next(regions) if index % period == 0 else None
-            found = beside.submit(detector, frame, region) if region else None
+            found = worker.submit(detector, frame, region) if region else None
             builder.advance(frame)
             if region and found:
                 for crop in found.result():
-                    builder.consider(crop)
+                    builder.try_start(crop)
                 if not builder.in_view:  # the detector needs a face, and a back has none
-                    builder.consider(region._replace(side=1.25 * min(region.side, size[1])))
+                    builder.try_start(region._replace(side=1.25 * min(region.side, size[1])))
                 for person in builder.in_view[:2]:
-                    hands[person] = beside.submit(hand_estimator, frame, person)
+                    hands[person] = worker.submit(hand_estimator, frame, person)
             boxes = np.array([person.boxes for person in builder.in_view]) / scale
-            camera_updates.append(beside.submit(camera.update, frame, boxes))
+            camera_updates.append(worker.submit(camera.update, frame, boxes))
     for update in camera_updates:
         update.result()
 
     tracklets = join_tracklets(builder.tracklets, video.fps, len(video))
     people = [_stack(tracklet, hands, len(video), scale) for tracklet in tracklets]
-    egomotion = camera.solve(_USUAL_FOCAL * max(video.size))
+    egomotion = camera.solve(_DEFAULT_FOCAL * max(video.size))
     return Tracking(people, egomotion, video.fps, video.size, tracklets, size)
 
 
 def _search_regions(size: Size) -> Iterator[Crop]:
-    """The whole picture, in turn with parts of it, in which small people show."""
+    """The whole picture, alternating with tiles in which small people can be detected."""
     width, height = size
     whole = Crop(width / 2, height / 2, max(size))
     side = max(min(size), max(size) / 2.5) * 0.8
@@ -81,7 +81,7 @@ def _stack(
     seen = torch.zeros(length, dtype=torch.bool)
     seen[list(tracklet)] = True
 
-    def spread(name: str) -> torch.Tensor:
+    def stacked(name: str) -> torch.Tensor:
         rows = torch.from_numpy(
             np.stack([getattr(tracklet[i], name) for i in sorted(tracklet)])
         ).float()
@@ -91,4 +91,6 @@ def _stack(
     for index, detection in tracklet.items():
         if detection in hands:
             fingers[index] = torch.from_numpy(hands[detection].result())
-    return Track(seen, spread("points") / scale, spread("points_3d"), spread("visibility"), fingers)
+    return Track(
+        seen, stacked("points") / scale, stacked("points_3d"), stacked("visibility"), fingers
+    )

@@ -129,23 +129,25 @@ def lifter_batch(corpus: Corpus, errors: TrackerErrors, batch: int) -> Batch:
     view = view_frames(smooth(hips[..., 0, :], 4))
     truth = (keys - hips) @ view.mT
 
-    cues, rough, visibility = errors.imitate(truth)
+    cues, points_3d, visibility = errors.imitate(truth)
     outside = _out_of_picture(cues)
     hidden = hidden_limbs(CUE_NAMES, 0.3 * torch.rand(batch))
     guessing = (0.22 * outside + 0.08 * hidden)[..., None]
     invention = wander(4, batch, len(CUE_NAMES), 3) / 2 + torch.randn(batch, len(CUE_NAMES), 3)
     visibility = visibility * (outside == 0) * torch.where(hidden, torch.rand(batch, 1), 1)
     share = torch.rand(batch) * sometimes(0.45, batch)
-    cues, rough = distort(torch.stack([cues, rough]) + guessing * invention, CUE_NAMES, share)
+    cues, points_3d = distort(
+        torch.stack([cues, points_3d]) + guessing * invention, CUE_NAMES, share
+    )
 
     rays = cues @ view + hips
     rays = rays * torch.nn.functional.pad((0.15 * torch.randn(batch, 1, 1)).exp(), (2, 0), value=1)
     sampled, rate = _sampled(batch)
     present = valid & ~lost_frames(share)
-    rays, rough, visibility = (
-        fill_gaps(x, sampled & present) for x in (normalize(rays, dim=-1), rough, visibility)
+    rays, points_3d, visibility = (
+        fill_gaps(x, sampled & present) for x in (normalize(rays, dim=-1), points_3d, visibility)
     )
-    shown = lifter_input(rays, rough, visibility * (present | ~valid)[..., None], rate)
+    shown = lifter_input(rays, points_3d, visibility * (present | ~valid)[..., None], rate)
     velocity = (_velocity(hips) @ view.mT)[..., 0, :]
     up = (up[:, None] @ view.mT)[..., 0, :]
     return Batch(shown.features, shown.guess, valid, truth, _planted(keys), velocity, up)

@@ -55,5 +55,5 @@ class TrackerErrors(nn.Module):
         reading = anchored(keys) + habit * mean + noise
         cues = torch.cat([reading[..., :2], keys[..., ANCHORS, 2:]], -1)
         doubt = torch.randn(batch, 1) + wander(8, batch, CUES)
-        rough = reading[..., 2:] * (0.06 * torch.randn(batch, 1, 1)).exp()
-        return cues, rough, (visibility + doubt).sigmoid()
+        points_3d = reading[..., 2:] * (0.06 * torch.randn(batch, 1, 1)).exp()
+        return cues, points_3d, (visibility + doubt).sigmoid()

@@ -30,15 +30,15 @@ def working_rate(fps: float) -> float:
     return fps / -(-fps // 32)
 
 
-def on_its_floor(state: State) -> State:
-    """With the floor moved to where the body's lowest part usually is."""
+def with_floor_height(state: State) -> State:
+    """With the floor at the usual height of the body's lowest point."""
     heights = terms.heights(state.pose()[1][:, terms.PADDED], state.floor)
     usual = (heights - terms.PADDING).amin(1).quantile(0.3)
     return replace(state, floor=state.floor + torch.tensor([0, 0, usual]))
 
 
-def unsunk(motion: Motion) -> Motion:
-    """Raised wherever the mesh's feet, which the fit knows by a few points, are under the floor."""
+def above_floor(motion: Motion) -> Motion:
+    """Raised wherever the mesh's feet, which the fit samples at a few points, are under the floor."""
     sunk = (-AnnyBody().sole_heights(motion) - 0.01).clamp(min=0)
     return replace(motion, root=motion.root + sunk[:, None] * torch.tensor([0, 1, 0]))
 
@@ -48,7 +48,7 @@ def to_motion(state: State, fps: float, scale: float = 1.0) -> Motion:
     rotations = roma.rotvec_to_rotmat(state.rotation_vectors)
     rotations[:, 0] = state.orientation
     for side in SIDES:
-        # The forearm takes half of the hand's twist, or the wrist would wring to a point.
+        # The forearm takes half of the hand's twist, or the wrist would collapse.
         wrist = JOINT[f"{side}_wrist"]
         twist = roma.rotvec_to_rotmat(state.rotation_vectors[:, wrist] * torch.tensor([0.5, 0, 0]))
         rotations[:, JOINT[f"{side}_elbow"]] @= twist

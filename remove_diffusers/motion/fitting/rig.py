@@ -1,4 +1,4 @@
-"""The body as the fit sees it: marked points, the angles that move them, and bone lengths."""
+"""The skeleton that is fitted: marked points, the angles that move them, and bone lengths."""
 
 import torch
 from torch import Tensor

@@ -19,7 +19,7 @@ from remove_diffusers.motion.fitting.state import ANGLES, OWN, SHARED, State
 
 _REACH = 3  # frames that one residual may span
 _CHUNK = 48  # frames linearised at once; their derivatives stay in the cache
-_DAMPING = 30.0  # as stiff as a belief that a step is under 0.2 radians or metres
+_DAMPING = 30.0  # equal to a prior that a step is under 0.2 radians or metres
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,13 +63,13 @@ class _Equations:
 
     def add(self, start: int, residual: Tensor, derivatives: list[Tensor]) -> None:
         shared = torch.stack([d[..., OWN:] for d in derivatives]).sum(0)
-        beside = torch.cat([shared, residual], -1)
-        totals = shared.flatten(0, 1).T @ beside.flatten(0, 1)
+        augmented = torch.cat([shared, residual], -1)
+        totals = shared.flatten(0, 1).T @ augmented.flatten(0, 1)
         self.corner += totals[:, :-1]
         self.shared_gradient += totals[:, -1]
         for i, derivative in enumerate(derivatives):
             rows, own = slice(start + i, start + i + len(residual)), derivative[..., :OWN].mT
-            products = own @ beside
+            products = own @ augmented
             self.border[rows] += products[..., :-1]
             self.gradient[rows] += products[..., -1]
             for lag, later in enumerate(derivatives[i:]):

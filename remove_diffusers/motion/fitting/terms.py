@@ -1,4 +1,4 @@
-"""What a fit asks of the body: to match the evidence, and to move as bodies do.
+"""The fit's cost terms: evidence from the picture or the joints, and priors on motion.
 
 Each function returns a term for `solve`. A weight is one over a standard deviation, per frame.
 """
@@ -12,6 +12,13 @@ from remove_diffusers.motion.fitting import rig
 from remove_diffusers.motion.fitting.solver import Term, Window
 from remove_diffusers.motion.fitting.state import FLOOR, TURN
 from remove_diffusers.motion.prior.network import KEY, KEY_NAMES
+
+# Standard deviations for one frame at 30 fps.
+_SOLE_ERROR, _SINK_ERROR, _HOVER_ERROR, _COLLISION_ERROR = 0.01, 0.006, 0.04, 0.008  # metres
+_PLANTED_SPEED = 0.012  # m/s
+_LIMIT_ERROR = 0.03  # radians
+_ANGLE_RATE = 7  # an angle's spreads a second
+_STEP_HEIGHT, _JUMP_HEIGHT = 0.06, 0.1  # metres above which the floor stops attracting
 
 HIPS = rig.points("*_hip")
 FEET = rig.points("*_ankle *_foot")
@@ -43,19 +50,19 @@ _OBSTACLES = [
     ("left_knee left_ankle", "right_knee right_ankle", 0.07),
     ("right_knee right_ankle", "left_knee left_ankle", 0.07),
 ]
-_INTRUDERS, _STARTS, _ENDS = torch.tensor(
+_COLLIDERS, _STARTS, _ENDS = torch.tensor(
     [(point, *rig.points(ends)) for names, ends, _ in _OBSTACLES for point in rig.points(names)]
 ).T
 _RADII = torch.tensor([radius for names, _, radius in _OBSTACLES for _ in rig.points(names)])
 
 
 def frame_weight(fps: float) -> float:
-    """What one frame's evidence is worth, so that a second's is the same at any rate."""
+    """The weight of one frame, such that a second weighs the same at any rate."""
     return (30 / fps) ** 0.5
 
 
-def _forgiving(error: Tensor, tolerance: float) -> Tensor:
-    """A factor (..., 1) that lets errors (..., k) beyond `tolerance` count less (Cauchy's)."""
+def _cauchy(error: Tensor, tolerance: float) -> Tensor:
+    """Robust weights (..., 1), which fall for errors (..., k) beyond `tolerance`."""
     return (1 + error.square().sum(-1, keepdim=True) / tolerance**2).rsqrt()
 
 
@@ -100,7 +107,7 @@ def reprojection(
         depth = seen[..., 2:].clamp(min=0.2)
         slope = seen[..., :2] / depth
         error = weight[window.frames] * depth * (slope - rays[window.frames])
-        trust = _forgiving(error / tolerance[window.frames], 1)
+        trust = _cauchy(error / tolerance[window.frames], 1)
         axes = view.world_to_camera[:, None, :3, :3].double()
         across = axes[..., :2, :] - slope[..., None] * axes[..., 2:, :]
         across = (trust * weight[window.frames])[..., None] * across
@@ -120,10 +127,10 @@ def steps(points: list[int], targets: Tensor, whiten: Tensor) -> Term:
     return term
 
 
-def footing(planted: Tensor, fps: float) -> Term:
-    """Ankles and balls stay where they are, as surely as they are `planted` (T, 4)."""
-    sure = planted.minimum(planted.roll(-1, 0)) if fps < 20 else planted  # a longer step
-    speed = 0.012 + 0.06 * (1 - sure) / (sure + 1e-3)  # m/s
+def foot_contact(planted: Tensor, fps: float) -> Term:
+    """Ankles and balls stay where they are, weighted by their contact probabilities (T, 4)."""
+    contact = planted.minimum(planted.roll(-1, 0)) if fps < 20 else planted  # a longer step
+    speed = _PLANTED_SPEED + 5 * _PLANTED_SPEED * (1 - contact) / (contact + 1e-3)  # m/s
     whiten = (frame_weight(fps) * fps / speed)[..., None, None] * torch.eye(3)
     return steps(FEET, whiten.new_zeros(len(planted), len(FEET), 3), whiten)
 
@@ -139,7 +146,7 @@ def smoothness(fps: float, usual: float, guide: Tensor) -> Term:
         error = (window.points[:, _SMOOTHED] - guide[window.frames]).diff(n=2, dim=0) * (
             fps**2 / usual
         )
-        scale = frame_weight(fps) * _forgiving(error, 1).sqrt()
+        scale = frame_weight(fps) * _cauchy(error, 1).sqrt()
         change = (scale * fps**2 / usual)[..., None]
         derivative = window.derivatives[:, _SMOOTHED]
         stencil = (
@@ -152,16 +159,18 @@ def smoothness(fps: float, usual: float, guide: Tensor) -> Term:
     return term
 
 
-def natural_angles(fps: float, limits: bool = True) -> Term:
-    """Joints that nothing else decides stay calm and near rest, and inside their `limits`."""
+def angle_prior(fps: float, limits: bool = True) -> Term:
+    """Angles stay near rest, change slowly, and keep inside their `limits`."""
     weight = frame_weight(fps)
 
     def term(window: Window) -> None:
         angles = window.state.angles
         window.add_angles(angles - rig.RESTING, weight / rig.ANGLE_SPREAD)
-        window.add_angles(angles.diff(dim=0), weight * fps / (7 * rig.ANGLE_SPREAD), (-1, 1))
+        window.add_angles(
+            angles.diff(dim=0), weight * fps / (_ANGLE_RATE * rig.ANGLE_SPREAD), (-1, 1)
+        )
         excess = angles - angles.clamp(rig.LOWEST, rig.HIGHEST)
-        window.add_angles(excess, weight * (excess != 0) / (0.03 if limits else 0.3))
+        window.add_angles(excess, weight * (excess != 0) / (_LIMIT_ERROR * (1 if limits else 10)))
 
     return term
 
@@ -176,18 +185,18 @@ def ground(planted: Tensor, fps: float) -> Term:
     weight = frame_weight(fps)
     soles = [PADDED.index(point) for point in _SOLES]
     # Someone on tiptoe holds their heel still too, so a heel is held down more gently.
-    firmness = torch.tensor([0.4, 0.4, 1, 1]) / 0.01
+    firmness = torch.tensor([0.4, 0.4, 1, 1]) / _SOLE_ERROR
 
     def term(window: Window) -> None:
         points, floor = window.points[:, PADDED], window.state.floor
         clearance = heights(points, floor) - PADDING
-        scale = (clearance < 0) / torch.tensor(0.006, dtype=points.dtype)
+        scale = (clearance < 0) / torch.tensor(_SINK_ERROR, dtype=points.dtype)
         # A foot that rests well above the floor is on a step.
-        nearness = _forgiving(clearance[:, soles, None], 0.06)[..., 0] ** 2
-        scale[:, soles] = scale[:, soles].maximum(planted[window.frames] * firmness * nearness)
-        # Nobody hovers for long. The pull is too weak to lower a jump.
+        on_floor = _cauchy(clearance[:, soles, None], _STEP_HEIGHT)[..., 0] ** 2
+        scale[:, soles] = scale[:, soles].maximum(planted[window.frames] * firmness * on_floor)
+        # A weak pull on the lowest point stops hovering without lowering a jump.
         least, lowest = clearance.min(1, keepdim=True)
-        pull = _forgiving(least, 0.1) ** 2 / 0.04
+        pull = _cauchy(least, _JUMP_HEIGHT) ** 2 / _HOVER_ERROR
         scale = scale.scatter_reduce(1, lowest, pull, "amax")
         normal = torch.stack([-floor[0], floor.new_ones(()), -floor[1]])
         derivative = normal @ window.derivatives[:, PADDED]
@@ -197,25 +206,25 @@ def ground(planted: Tensor, fps: float) -> Term:
     return term
 
 
-def intrusions(points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """For each limb that might: how deep it is inside the body, the way out, and where along."""
+def penetrations(points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """For each point and capsule: the depth inside, the outward normal, the place on the axis."""
     start, axis = points[:, _STARTS], points[:, _ENDS] - points[:, _STARTS]
-    away = points[:, _INTRUDERS] - start
+    away = points[:, _COLLIDERS] - start
     along = ((away * axis).sum(-1) / axis.square().sum(-1)).clamp(0, 1)[..., None]
     away = away - along * axis
     distance = away.norm(dim=-1).clamp(min=1e-6)
     return (_RADII - distance).clamp(min=0), away / distance[..., None], along
 
 
-def solid_body(fps: float) -> Term:
+def self_collision(fps: float) -> Term:
     """Limbs do not pass through the torso, the head or each other."""
 
     def term(window: Window) -> None:
-        depth, out, along = intrusions(window.points)
+        depth, out, along = penetrations(window.points)
         if depth.any():
             d = window.derivatives
-            apart = d[:, _INTRUDERS] - d[:, _STARTS].lerp(d[:, _ENDS], along[..., None])
-            scale = frame_weight(fps) * (depth > 0) / 0.008
+            apart = d[:, _COLLIDERS] - d[:, _STARTS].lerp(d[:, _ENDS], along[..., None])
+            scale = frame_weight(fps) * (depth > 0) / _COLLISION_ERROR
             window.add(scale * depth, -scale[..., None] * (out[..., None] * apart).sum(2))
 
     return term

@@ -1,1 +1,1 @@
-"""What bodies do, learnt from motion capture."""
+"""The motion prior: two networks trained on motion capture."""

@@ -1,4 +1,4 @@
-"""What the two networks are shown, in training and in use. Batch axes follow the time axis."""
+"""The two networks' input features, in training and in use. Batch axes follow the time axis."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ CUE_NAMES = (
     *("left_toe", "right_toe", "left_index", "right_index"),
     *("left_heel", "right_heel", "left_ear", "right_ear", "nose"),
 )
-"""The landmarks that the lifter sees. The first sixteen stand for the first sixteen keys."""
+"""The lifter's input landmarks, "cues". The first sixteen match the first sixteen keys."""
 
 
 def middle(joints: Tensor, part: str) -> Tensor:
@@ -47,10 +47,10 @@ class LifterInput:
     view: Tensor  # (T, ..., 3, 3) from the rays' axes to those of a camera aimed at the person
 
 
-def lifter_input(rays: Tensor, rough: Tensor, visibility: Tensor, rate: Tensor) -> LifterInput:
+def lifter_input(rays: Tensor, points_3d: Tensor, visibility: Tensor, rate: Tensor) -> LifterInput:
     """From cues at 30 fps with their gaps filled, where `visibility` (T, ..., 21) is 0.
 
-    `rays` (T, ..., 21, 3) are their directions, `rough` is the tracker's own 3D estimate of them,
+    `rays` (T, ..., 21, 3) are their directions, `points_3d` is the tracker's 3D estimate,
     and `rate` (...,) is the frame rate at which they were really seen.
     """
     rays = normalize(rays, dim=-1)
@@ -58,7 +58,7 @@ def lifter_input(rays: Tensor, rough: Tensor, visibility: Tensor, rate: Tensor) 
     view = view_frames(smooth(hips[..., 0, :], 4))
     seen = rays @ view.mT
     flat = seen[..., :2] / seen[..., 2:].clamp(min=0.1)
-    flat, rough = flat - middle(flat, "hip"), rough - middle(rough, "hip")
+    flat, points_3d = flat - middle(flat, "hip"), points_3d - middle(points_3d, "hip")
 
     weight = visibility[..., None] + 0.02
 
@@ -66,13 +66,13 @@ def lifter_input(rays: Tensor, rough: Tensor, visibility: Tensor, rate: Tensor) 
         centre = (weight * points).sum(-2, keepdim=True) / weight.sum(-2, keepdim=True)
         return (weight * (points - centre) ** 2).sum((-1, -2)).add(1e-9).log() / 2
 
-    log_distance = (extent(rough[..., :2]) - extent(flat))[..., None]
+    log_distance = (extent(points_3d[..., :2]) - extent(flat))[..., None]
     distance = smooth(log_distance, 10).exp()
     flat = (flat * distance[..., None]).clamp(-2, 2)
     across = (_change(hips) @ view.mT)[..., 0, :2] * distance
     features = [
         3 * flat.flatten(-2),
-        3 * rough.flatten(-2),
+        3 * points_3d.flatten(-2),
         _change(flat).flatten(-2).asinh(),
         2 * visibility - 1,
         across.asinh(),
@@ -81,7 +81,7 @@ def lifter_input(rays: Tensor, rough: Tensor, visibility: Tensor, rate: Tensor) 
         3 * view[..., 2, 1:2],
         (rate / FPS).clamp(max=1).log()[..., None].expand_as(distance),
     ]
-    cues = torch.cat([flat, rough[..., 2:]], -1)
+    cues = torch.cat([flat, points_3d[..., 2:]], -1)
     torso = [middle(cues, "hip"), middle(cues, "shoulder"), cues[..., -3:-1, :].mean(-2, True)]
     return LifterInput(torch.cat(features, -1), torch.cat([cues[..., :16, :], *torso], -2), view)
 

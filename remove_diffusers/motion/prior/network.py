@@ -1,4 +1,4 @@
-"""The temporal network that knows how bodies move."""
+"""The temporal convolutional network of the lifter and the repairer."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ from remove_diffusers.body.skeleton import SIDES, other_side
 
 FPS = 30.0
 WINDOW = 144  # frames seen at once
-BODY_SIZE = 1.3  # metres of shin, thigh and torso on the 1.70 m body that it reasons about
+BODY_SIZE = 1.3  # metres of shin, thigh and torso on the 1.70 m body that it is trained on
 
 _PAIRS = ("hip", "knee", "ankle", "shoulder", "elbow", "wrist", "ball", "hand")
 KEY_NAMES = (*(f"{side}_{part}" for part in _PAIRS for side in SIDES), "pelvis", "nape", "skull")
@@ -21,7 +21,7 @@ FOOT_KEYS = [KEY[f"{side}_{part}"] for part in ("ankle", "ball") for side in SID
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
-    """What the network makes of each frame. Spreads are standard deviations along each axis."""
+    """The network's output for each frame. Spreads are standard deviations along each axis."""
 
     joints: Tensor  # (..., 19, 3) metres
     spread: Tensor  # (..., 19, 3)
@@ -33,11 +33,11 @@ class Prediction:
     @classmethod
     def unpack(cls, packed: Tensor) -> "Prediction":
         keys = len(KEY_NAMES)
-        joints, spread, planted, velocity, unsure, up = packed.split(
+        joints, spread, planted, velocity, velocity_spread, up = packed.split(
             [3 * keys, 3 * keys, 4, 3, 3, 3], -1
         )
         joints, spread = (x.unflatten(-1, (keys, 3)) for x in (joints, spread))
-        return cls(joints, 0.03 * spread.exp(), planted, velocity, 0.2 * unsure.exp(), up)
+        return cls(joints, 0.03 * spread.exp(), planted, velocity, 0.2 * velocity_spread.exp(), up)
 
 
 class _Block(nn.Module):
@@ -71,7 +71,7 @@ class PriorNetwork(nn.Module):
         nn.init.zeros_(self.head.weight)
 
     def forward(self, features: Tensor, guess: Tensor, valid: Tensor) -> Tensor:
-        """A packed `Prediction`. Shapes: (T, B, F), (T, B, 19, 3), and (T, B), 0 on padding."""
+        """A packed `Prediction` from (T, B, F), (T, B, 19, 3) and (T, B), false for padding."""
         x = self.embed(features).float()
         for block in self.blocks:
             x = block(x, valid[..., None].float())
