@@ -80,7 +80,7 @@ def test_frames_in_which_the_person_vanishes_are_bridged(clip, recovery):
     frames[20:23] = clip.background[20:23]
     bridged = recover_motion(read_video(frames, FPS))
     assert bridged.motion.present.all()
-    assert world_error(bridged.motion, recovery.motion) < 0.03
+    assert world_error(bridged.motion[19:24], recovery.motion[19:24]) < 0.02  # held: 0.038
     assert {"fault": "gap", "part": "body", "start": 1.25, "end": 1.44} in bridged.report["repairs"]
 
 
@@ -164,7 +164,7 @@ def test_an_open_hand_is_seen_when_large_and_rests_when_small(recovery):
 
 
 def test_one_frame_gives_a_pose(clip):
-    assert world_error(recover_motion(clip.frames[:1]).motion, MOTION[:1]) < 0.05
+    assert world_error(recover_motion(clip.frames[:1]).motion, MOTION[:1]) < 0.035
 
 
 @pytest.mark.parametrize(

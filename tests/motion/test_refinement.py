@@ -72,8 +72,9 @@ def test_each_fault_is_repaired_and_reported_when_it_happened(fault, repair):
     joints = CLEAN.joints.clone()
     fault(joints)
     motion, report = repair(joints)
-    assert error(motion)[40:47].mean() < 0.025
-    assert error(motion)[40:47].max() < 0.07
+    # Unrepaired, the mildest fault is 39 mm off at worst. A gap is only interpolated.
+    assert error(motion)[40:47].mean() < 0.012
+    assert error(motion)[40:47].max() < (0.045 if fault is gap else 0.025)
     named = [entry for entry in report["repairs"] if entry["fault"] == fault.__name__]
     assert any(entry["start"] < 48 / FPS and entry["end"] > 39 / FPS for entry in named)
 

@@ -38,7 +38,7 @@ def with_floor_height(state: State) -> State:
 
 
 def above_floor(motion: Motion) -> Motion:
-    """Raised wherever the mesh's feet, which the fit samples at a few points, are under the floor."""
+    """Raised wherever the feet of the mesh are under the floor."""
     sunk = (-AnnyBody().sole_heights(motion) - 0.01).clamp(min=0)
     return replace(motion, root=motion.root + sunk[:, None] * torch.tensor([0, 1, 0]))
 

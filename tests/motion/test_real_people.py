@@ -1,0 +1,37 @@
+"""Recovery on phone videos, against motion capture of the same moments."""
+
+import numpy as np
+import pytest
+import roma
+import torch
+
+from remove_diffusers import recover_motion
+from remove_diffusers.series import retime
+from remove_diffusers.video import read_video
+
+
+def errors_mm(motion, reference):
+    """The mean joint error after aligning each frame, and after aligning the whole clip."""
+    with np.load(reference) as data:
+        truth = retime(torch.tensor(data["joints"]).float(), float(data["fps"]), motion.fps)
+        ours = motion.joints[:, [motion.joint_names.index(name) for name in data["joint_names"]]]
+    ours, truth = ours[: len(truth)], truth[: len(ours)]
+
+    def aligned_error(a, b):
+        rotation, shift, scale = roma.rigid_points_registration(a, b, compute_scaling=True)
+        moved = scale[:, None, None] * a @ rotation.mT + shift[:, None]
+        return 1000 * (moved - b).norm(dim=-1).mean()
+
+    return aligned_error(ours, truth), aligned_error(ours.view(1, -1, 3), truth.reshape(1, -1, 3))
+
+
+# The tracker's own joints are 57 and 141 mm off.
+@pytest.mark.parametrize(("trial", "pose", "world"), [("walk", 42, 53), ("squat", 39, 44)])
+def test_lab_motion_is_recovered_within_centimetres(trial, pose, world, shared_data):
+    folder = shared_data / "lab" / trial
+    video = read_video(folder / "video.mp4").resampled(fps=30)
+    frames = [frame for frame, _ in zip(video, range(90), strict=False)]
+    motion = recover_motion(read_video(np.stack(frames), 30)).motion
+    pose_error, world_error = errors_mm(motion, folder / "reference.npz")
+    assert pose_error < pose
+    assert world_error < world
