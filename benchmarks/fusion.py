@@ -43,7 +43,7 @@ def foot_errors(conditions: Conditions) -> torch.Tensor:
 
 def measure(clip: RecoveredClip, tracking: Tracking) -> str:
     drawn = clip.conditions(size=shrunk(clip.video.size, 640))
-    whole = BodyRenderer(clip.body, clip.motion, drawn.camera).render()[1] > 0
+    whole = BodyRenderer(clip.options.body, clip.motion, drawn.camera).render()[1] > 0
     people = torch.stack([tracking.mask(t, drawn.camera.size) for t in range(len(drawn))])
     covered = (drawn.mask & people).sum(dim=(1, 2)) / people.sum(dim=(1, 2))
     figures = f"covered {covered.nanmedian():.0%}, hidden {1 - drawn.mask.sum() / whole.sum():.1%}"

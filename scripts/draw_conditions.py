@@ -33,7 +33,7 @@ def main() -> None:
     conditions = clip.conditions()
     pictures = {
         "source": frames[-1],
-        "plate": clip.plates[0].picture,
+        "plate": clip.scene.plates[0].picture,
         "mesh video": conditions.mesh[-1],
         "depth video": conditions.depth_video()[-1],
     }

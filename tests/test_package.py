@@ -10,7 +10,7 @@ import remove_diffusers
 from remove_diffusers import InputError
 from remove_diffusers.files import atomic_path, refuse_overwrite
 
-FLOW = """errors files progress series results camera video tracking body motion rendering
+FLOW = """errors files progress series storage results camera video tracking body motion rendering
 background faults scene guides conditions synthetic control backbones hub pipeline jobs
 training evaluation demo app cli"""
 LAYERS = FLOW.split()

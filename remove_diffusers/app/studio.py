@@ -84,7 +84,7 @@ class Studio:
             depth_model=DepthModel(self.pipe.depth_model, device),
             landmark_models=self.pipe.landmark_models,
         )
-        self._builder().check_models()
+        self._builder().models.check()
         self._fps = miniature.FPS if self.is_miniature else self.pipe.backbone.fps
         turn = threading.Lock()
 

@@ -1,6 +1,6 @@
 """The scene behind the person: drawn from any camera, and fused with the body."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -27,22 +27,23 @@ class Background:
     def floor(self) -> Tensor | None:
         return self.surface.floor()
 
-    def draw_chunks(
-        self, camera: Camera, length: int, device: torch.device | str = "cpu"
-    ) -> Iterator[tuple[Tensor, Tensor]]:
-        """As `draw`, `length` frames at a time. The caller may change the depth in place."""
-        chunks = [slice(start, start + length) for start in range(0, len(camera), length)]
+    def renderer(
+        self, camera: Camera, device: torch.device | str = "cpu"
+    ) -> Callable[[slice], tuple[Tensor, Tensor]]:
+        """`draw` for any stretch of `camera`'s frames. A still camera's view is drawn once."""
         recorded, truth = self.recording or (None, torch.empty(0))
         if recorded is not None and len(recorded) == len(camera) and same_view(recorded, camera):
             depth, seen = truth, torch.tensor(True)
         elif same_view(camera[:1], camera):
             depth, seen = self.draw(camera[:1], device)
         else:
-            yield from (self.draw(camera[frames], device) for frames in chunks)
-            return
+            return lambda frames: self.draw(camera[frames], device)
         depth, seen = (each.expand(len(camera), *camera.size[::-1]) for each in (depth, seen))
-        for frames in chunks:
-            yield depth[frames].to(device, copy=True).contiguous(), seen[frames].to(device)
+        # The depth is copied, because `fuse` changes it in place.
+        return lambda frames: (
+            depth[frames].to(device, copy=True).contiguous(),
+            seen[frames].to(device),
+        )
 
     def draw(self, camera: Camera, device: torch.device | str = "cpu") -> tuple[Tensor, Tensor]:
         """Depth (T, H, W) in metres, and bool (T, H, W): where it was seen and not filled in."""

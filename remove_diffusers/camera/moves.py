@@ -30,14 +30,21 @@ def parse_camera(camera: CameraSource) -> CameraMove:
             raise InputError("The camera path still takes no amount.")
         return NamedPath(name, _amount(amount) if colon else None)
 
-    parts = text.split(":")  # a file's own name may hold colons too
-    for end in range(len(parts), max(len(parts) - 3, 0), -1):
-        path, options = Path(":".join(parts[:end])), parts[end:]
-        if path.is_file():
-            choice = options.pop(0) if options and options[0][:1].isalpha() else None
-            trajectory = read_camera_file(path, choice)
-            return replace(trajectory, amount=_amount(":".join(options))) if options else trajectory
-    raise InputError(f"The camera {text!r} is neither a file nor one of: {', '.join(PATH_NAMES)}.")
+    if (file := camera_file(text)) is None:
+        names = ", ".join(PATH_NAMES)
+        raise InputError(f"The camera {text!r} is neither a file nor one of: {names}.")
+    options = text.removeprefix(file).split(":")[1:]
+    choice = options.pop(0) if options and options[0][:1].isalpha() else None
+    trajectory = read_camera_file(Path(file), choice)
+    return replace(trajectory, amount=_amount(":".join(options))) if options else trajectory
+
+
+def camera_file(text: str | None) -> str | None:
+    """The FILE of `FILE[:CAMERA][:AMOUNT]`, whose name may hold colons too; None for a NAME."""
+    if text is None or text.partition(":")[0] in PATH_NAMES:
+        return None
+    names = (text.rsplit(":", cuts)[0] for cuts in range(3))
+    return next((name for name in names if Path(name).is_file()), None)
 
 
 def _amount(text: str) -> float:

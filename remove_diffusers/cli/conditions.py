@@ -7,7 +7,6 @@ import typer
 
 from remove_diffusers.cli.console import output, parse_size, summarise
 from remove_diffusers.cli.options import DepthModelName, LandmarkModelsName, Refine, Subject
-from remove_diffusers.files import refuse_overwrite
 
 
 def conditions(
@@ -44,18 +43,19 @@ def conditions(
     landmark_models: LandmarkModelsName = None,
 ) -> None:
     """Make a video's mesh and depth videos, from its own camera or a new one."""
-    pixels = parse_size(size)
+    arguments, pixels = dict(locals()), parse_size(size)
 
     from remove_diffusers.body import load_body
-    from remove_diffusers.conditions import OUTPUT_NAMES, ConditionBuilder, write_conditions
+    from remove_diffusers.camera.moves import camera_file
+    from remove_diffusers.conditions import ConditionBuilder, file_names, usual_guides
     from remove_diffusers.motion import describe
+    from remove_diffusers.results import claim, file_stamps, saving_steps
     from remove_diffusers.video import read_video
     from remove_diffusers.video.limits import check_size
 
-    refuse_overwrite([out / name for name in OUTPUT_NAMES], [video, camera, portrait, motion])
     if pixels:
         check_size(pixels, "--size")
-    source = read_video(video)
+    source, guides = read_video(video), usual_guides()
     builder = ConditionBuilder(
         camera,
         portrait,
@@ -66,12 +66,23 @@ def conditions(
         rasterizer=rasterizer,
         depth_model=depth_model,
         landmark_models=landmark_models,
+        guides=guides,
     )
-    out.mkdir(parents=True, exist_ok=True)
-    clip = builder.recover(source)
-    written = write_conditions(clip, out, builder.camera, pixels)
+    inputs = [video, camera_file(camera), portrait, motion]
+    stamps = list(map(file_stamps, [*inputs, smplx_model, flame, depth_model, landmark_models]))
+    settings = [arguments | {"out": None}, stamps]
+    with claim(out, "conditions", file_names(guides), settings, inputs) as results:
+        if results.finished:
+            output.print(f"Skipping {out}, which is finished.")
+            return
+        with saving_steps(results.steps):
+            clip = builder.recover(source)
+        clip.motion.save(results.staging / "motion.npz")
+        results.publish()
+        report = clip.conditions(builder.camera, pixels).write(results.staging, guides)
+        written = results.finish(report)
     if motion is None:
-        output.print(describe(clip.report["motion"]))
-    for note in clip.report["notes"]:
+        output.print(describe(report["motion"]))
+    for note in report["notes"]:
         output.print(note)
     summarise(written)

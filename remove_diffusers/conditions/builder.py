@@ -1,38 +1,31 @@
-"""From a video to its conditions. Whatever is not given is tracked or estimated."""
+"""From a video, and the arguments that users give, to its conditions."""
 
 from __future__ import annotations
 
 import os
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from remove_diffusers.background import (
-    DepthEstimator,
-    DepthModel,
-    PeopleMasks,
-    estimate_background,
-    known_background,
-)
+from remove_diffusers.background import DepthEstimator, DepthModel
 from remove_diffusers.body import AnnyBody, Body
 from remove_diffusers.camera import Size
 from remove_diffusers.camera.moves import CameraSource, parse_camera
-from remove_diffusers.conditions.casting import cast_motion
 from remove_diffusers.conditions.clip import RecoveredClip
-from remove_diffusers.conditions.result import Conditions
-from remove_diffusers.errors import InputError
+from remove_diffusers.conditions.conditions import Conditions, Guides
 from remove_diffusers.files import PathLike
+from remove_diffusers.guides import RenderOptions
 from remove_diffusers.motion import Motion
-from remove_diffusers.progress import Timings
-from remove_diffusers.rendering import Appearance, load_rasterizer
+from remove_diffusers.rendering import Appearance, drawing_device, load_rasterizer
+from remove_diffusers.results import resumable
+from remove_diffusers.scene import Scene, SceneModels, recover_scene
 from remove_diffusers.tracking import LandmarkModels
-from remove_diffusers.video import Video, VideoSource, read_video
+from remove_diffusers.video import VideoSource, read_video
 from remove_diffusers.video.images import ImageSource
 from remove_diffusers.video.limits import check_size
-from remove_diffusers.video.video import cover
 
 
 def build_conditions(
@@ -70,6 +63,7 @@ class ConditionBuilder:
         depth_model: The Hub repo or folder of a metric depth model, or a `DepthEstimator`.
         landmark_models: A Hub repo or folder with MediaPipe's .tflite files.
         device: Where to estimate depth and draw. By default, a CUDA device if there is one.
+        guides: Those that will be drawn, so that only what they need is recovered. By default, all.
     """
 
     def __init__(
@@ -85,27 +79,26 @@ class ConditionBuilder:
         depth_model: PathLike | DepthEstimator | None = None,
         landmark_models: PathLike | LandmarkModels | None = None,
         device: torch.device | str | None = None,
+        guides: Guides | None = None,
     ) -> None:
         self.camera = parse_camera(camera)
         self.subject, self.refine = subject, refine
-        self.body, self.rasterizer = body or AnnyBody(), load_rasterizer(rasterizer)
-        self.device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
         if not callable(depth_model):
-            depth_model = DepthModel(depth_model, self.device)
+            depth_model = DepthModel(depth_model, device)
+        if guides is not None and not any(guide.needs_background for guide in guides.values()):
+            depth_model = None
         if not isinstance(landmark_models, LandmarkModels):
             landmark_models = LandmarkModels(landmark_models)
         if portrait is not None and not isinstance(portrait, Appearance):
             portrait = Appearance.from_portrait(portrait, landmark_models)
         if isinstance(motion, str | os.PathLike):
             motion = Motion.load(motion)
-        self.depth_model, self.landmark_models = depth_model, landmark_models
+        self.models = SceneModels(body or AnnyBody(), landmark_models, depth_model)
+        self.options = RenderOptions(
+            self.models.body, load_rasterizer(rasterizer), drawing_device(device)
+        )
         self.appearance, self.motion = portrait, motion
-
-    def check_models(self) -> None:
-        """Raise if the landmark models or the depth model cannot be had."""
-        self.landmark_models.path("pose_detection")
-        if isinstance(self.depth_model, DepthModel):
-            self.depth_model.check()
 
     def __call__(self, video: VideoSource, size: Size | None = None, **known: Any) -> Conditions:
         """`recover` the video, and draw it from this builder's camera."""
@@ -133,73 +126,6 @@ class ConditionBuilder:
         video = read_video(video, self.motion.fps if self.motion else None)
         if self.motion and len(video) == 1:
             video = replace(video, fps=self.motion.fps).resampled(length=len(self.motion))
-        mask, background_depth = _checked(video, mask, background_depth)
-        if background_depth is None:
-            self.check_models()
-
-        timings = Timings()
-        trusted = mask is not None or background_depth is not None
-        cast = cast_motion(
-            video, self.motion, trusted, self.subject, self.refine, self.landmark_models, timings
-        )
-        with timings.step("face"):
-            appearance = self.appearance or Appearance.from_video(
-                cast.footage, cast.filmed, self.landmark_models
-            )
-        assert cast.drawn.camera is not None
-        if background_depth is None:
-            people = cast.people if mask is None else _masks_from(mask)
-            replacement = None if cast.drawn is cast.filmed else cast.drawn
-            background, plates, scene = estimate_background(
-                cast.footage, cast.filmed, people, self.body, self.depth_model, timings, replacement
-            )
-        else:
-            background, plates = known_background(background_depth, cast.drawn.camera), []
-            scene = {"scale_from": "given depth"}
-
-        report = {
-            "motion": cast.report,
-            "face": {"drawn": training or appearance.face is not None, "skin": appearance.skin},
-            "background": scene,
-            "notes": cast.notes,
-            "seconds": timings,
-        }
-        return RecoveredClip(
-            video,
-            cast.drawn,
-            background,
-            plates,
-            self.body,
-            appearance,
-            training,
-            self.rasterizer,
-            self.device,
-            report,
-        )
-
-
-def _masks_from(mask: Tensor) -> PeopleMasks:
-    return lambda frame, size: torch.from_numpy(
-        cover(mask[frame].numpy() * np.uint8(255), size) > 127
-    )
-
-
-def _checked(
-    video: Video, mask: Tensor | None, depth: Tensor | None
-) -> tuple[Tensor | None, Tensor | None]:
-    shape = (len(video), *video.size[::-1])
-    if mask is not None:
-        mask = torch.as_tensor(mask, device="cpu")
-        if mask.shape != shape or mask.dtype != torch.bool:
-            raise InputError(f"mask must be bool {shape}, not {mask.dtype} {tuple(mask.shape)}.")
-    if depth is not None:
-        depth = torch.as_tensor(depth, device="cpu")
-        if depth.shape not in (shape, shape[1:]) or not depth.is_floating_point():
-            raise InputError(
-                f"background_depth must be metres as floats, {shape} or {shape[1:]}, "
-                f"not {depth.dtype} {tuple(depth.shape)}."
-            )
-        if not 0 < depth.min() <= depth.max() < torch.inf:
-            raise InputError("background_depth must be above 0 and finite in every pixel.")
-        depth = depth.float()
-    return mask, depth
+        known = (self.motion, self.appearance, self.subject, self.refine, mask, background_depth)
+        scene = resumable("scene", Scene, partial(recover_scene, video, self.models, *known))
+        return RecoveredClip(video, scene, replace(self.options, training=training))

@@ -9,8 +9,8 @@ from diffusers import ConfigMixin, ModelMixin
 from diffusers.configuration_utils import register_to_config
 from torch import Tensor, nn
 
-from remove_diffusers.conditions.encoding import DepthEncoding
 from remove_diffusers.errors import InputError
+from remove_diffusers.guides import DepthEncoding
 
 FORMAT_VERSION = 1
 SLOTS = ("mesh", "depth")

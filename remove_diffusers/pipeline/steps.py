@@ -179,7 +179,7 @@ class ReMoVePipeline(StorageMixin, AdapterMixin, DeviceMixin, DiffusionPipeline)
                 landmark_models=self.landmark_models,
                 device=device,
             )
-            builders[shot].check_models()
+            builders[shot].models.check()
         return builders
 
     def _guide_videos(self, conditions: Conditions) -> dict[str, Video]:

@@ -2,7 +2,13 @@
 
 from remove_diffusers.rendering.appearance import Appearance
 from remove_diffusers.rendering.body_renderer import BodyRenderer
-from remove_diffusers.rendering.rasterizer import DEFAULT_SKIN, Decal, Rasterizer, render_mesh
+from remove_diffusers.rendering.rasterizer import (
+    DEFAULT_SKIN,
+    Decal,
+    Rasterizer,
+    drawing_device,
+    render_mesh,
+)
 from remove_diffusers.rendering.reference import load_rasterizer
 
 __all__ = [
@@ -11,6 +17,7 @@ __all__ = [
     "BodyRenderer",
     "Decal",
     "Rasterizer",
+    "drawing_device",
     "load_rasterizer",
     "render_mesh",
 ]

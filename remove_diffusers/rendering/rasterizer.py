@@ -1,5 +1,6 @@
 """Draw a triangle mesh, frame by frame, into shaded pictures and depth maps."""
 
+import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from torch import Tensor
 
 from remove_diffusers.camera.pinhole import Size
 from remove_diffusers.errors import InputError
+from remove_diffusers.files import cache_dir
 from remove_diffusers.progress import muted_stderr
 from remove_diffusers.rendering import kernels
 from remove_diffusers.rendering.memory import Recycler
@@ -64,8 +66,10 @@ def render_mesh(
         uint8 frames (T, H, W, 3) and float32 depth (T, H, W) in metres, both zero where empty.
     """
     _check(vertices, faces, K, size, decal)
-    _start_warp()
-    device = vertices.device
+    device = drawing_device(vertices.device)
+    if device != vertices.device:
+        rgb, depth = render_mesh(vertices.to(device), faces, K, size, colors=colors, decal=decal)
+        return rgb.to(vertices.device), depth.to(vertices.device)
     (count, vertex_count, _), (width, height) = vertices.shape, size
     if count == 0 or len(faces) == 0:
         depth = torch.zeros(count, height, width, device=device)
@@ -156,11 +160,19 @@ def _project(surface: kernels.Surface, points: wp.array, K: wp.array, threads: i
     return screen
 
 
+def drawing_device(device: torch.device) -> torch.device:
+    """`device` if Warp can draw on it, or else the CPU. Warp has no MPS and needs a new driver."""
+    _start_warp()
+    return device if device.type == "cuda" and wp.is_cuda_available() else torch.device("cpu")
+
+
 @cache
 def _start_warp() -> None:
     """Start Warp without its banner, or the notice that its C++ prints where there is no GPU."""
     if wp.config.log_level == wp.LOG_INFO:
         wp.config.log_level = wp.LOG_WARNING
+    if wp.config.kernel_cache_dir is None and "WARP_CACHE_PATH" not in os.environ:
+        wp.config.kernel_cache_dir = str(cache_dir() / "warp")
     with muted_stderr():
         wp.init()
 

@@ -87,7 +87,7 @@ def test_one_factor_brings_the_estimate_to_the_bodys_metres(factor):
 def test_feet_meet_a_floor_whose_slope_was_misjudged():
     motion = gliding(12, (-1, -2.5), (-0.3, 0.6))
     clip, _, room = recovered(motion, lambda depth: depth**0.6)
-    floor = clip.background.draw(motion.camera[:1])[0][0]
+    floor = clip.scene.background.draw(motion.camera[:1])[0][0]
     columns, rows = (
         motion.camera.project(motion.root[:, None] * torch.tensor([1, 0, 1]))[:, 0].long().T
     )
@@ -121,7 +121,7 @@ def test_an_error_in_the_estimate_never_swallows_the_body():
     conditions = clip.conditions()
     assert iou(conditions.mask, mask) > 0.999
     assert iou(clip.conditions("orbit_left:10").mask[:3], mask[:3]) > 0.5
-    behind = clip.background.draw(conditions.camera)[0]
+    behind = clip.scene.background.draw(conditions.camera)[0]
     assert (behind[mask] > 0.95 * conditions.depth[mask]).all()
 
 
@@ -159,9 +159,11 @@ def test_no_ghost_of_the_person_or_their_hair_stays_in_the_plate():
         return torch.where(mask[0], 4.0, depth)
 
     clip, _, room = recovered(motion, seeing_a_ghost, frames=frames)
-    off_magenta = (clip.plates[0].picture[mask[0]] - torch.tensor([255, 0, 255])).abs().sum(dim=-1)
+    off_magenta = (clip.scene.plates[0].picture[mask[0]] - torch.tensor([255, 0, 255])).abs().sum(dim=-1)
     assert off_magenta.min() > 100
-    assert errors(clip.background.draw(motion.camera[:1])[0][0], room[0])[mask[0]].max() < 0.06
+    assert (
+        errors(clip.scene.background.draw(motion.camera[:1])[0][0], room[0])[mask[0]].max() < 0.06
+    )
 
 
 @pytest.mark.parametrize("path", ["pan_right:20", "truck_left:2", "dolly_out:3"])
@@ -176,7 +178,7 @@ def test_a_moving_source_camera_gives_sharp_plates_and_true_depth(path):
         )
         return builder.recover(frames, mask=mask)
 
-    plates = recover(lambda picture: torch.full(picture.shape[:2], 9.0)).plates
+    plates = recover(lambda picture: torch.full(picture.shape[:2], 9.0)).scene.plates
     truths = [trace(plate.camera) for plate in plates]
     for plate, (picture, _) in zip(plates, truths, strict=True):
         assert (plate.picture.float() - picture)[plate.seen].abs().median() < 12  # smeared is 40

@@ -11,13 +11,14 @@ from stage import gliding, shoot, standing
 
 from remove_diffusers import InputError, Motion, build_conditions
 from remove_diffusers.body import load_body
-from remove_diffusers.conditions import OUTPUT_NAMES, ConditionBuilder, write_preview
+from remove_diffusers.conditions import ConditionBuilder
 from remove_diffusers.rendering import Appearance, BodyRenderer
 from remove_diffusers.scene import resolve_camera
 from remove_diffusers.synthetic import builtin_motion, draw_clip, front_camera
 from remove_diffusers.video import read_video, write_video
 
 SIZE = (384, 288)
+OUTPUT_NAMES = ("motion.npz", "mesh.mp4", "depth.mp4", "preview.mp4", "report.json")
 
 
 @pytest.fixture(scope="module")
@@ -69,7 +70,7 @@ def test_the_mesh_covers_the_person_and_agrees_with_the_depth(clip, drawn):
     assert iou(conditions.mask, drawn.mask) > 0.6
     orbit = clip.conditions("orbit_left")
     in_depth = orbit.depth != torch.cat(
-        [clip.background.draw(orbit.camera[t : t + 1])[0] for t in range(20)]
+        [clip.scene.background.draw(orbit.camera[t : t + 1])[0] for t in range(20)]
     )
     assert iou(orbit.mesh.any(dim=-1), in_depth) > 0.99
     assert torch.equal(orbit.mask[0], conditions.mask[0])
@@ -173,11 +174,11 @@ def test_bad_arguments_are_refused(drawn, options, cause):
         known(drawn, **options)
 
 
-def test_save_and_preview(clip, tmp_path):
+def test_save_writes_the_motion_and_both_guides(clip, tmp_path):
     conditions = clip.conditions(size=(96, 64))
-    assert [path.name for path in conditions.save(tmp_path)] == list(OUTPUT_NAMES[:3])
-    preview = read_video(write_preview(tmp_path / "preview.mp4", clip.video, conditions))
-    assert (len(preview), preview.size) == (20, (4 * 96, 64))
+    assert {path.name for path in conditions.save(tmp_path)} == set(OUTPUT_NAMES[:3])
+    depth = read_video(tmp_path / "depth.mp4").tensor().float()
+    assert (depth - conditions.depth_video()).abs().max() <= 2
 
 
 def test_the_command_writes_what_the_function_returns(cli, video, tiny_depth_model, tmp_path):
@@ -224,7 +225,7 @@ def test_the_command_names_the_cause_in_one_line(
         "conditions", video, "--out", tmp_path, "--depth-model", tiny_depth_model, *options
     )
     assert status == 1 and cause in errors and errors.count("\n") == 1
-    assert not list(tmp_path.iterdir())
+    assert not list(tmp_path.glob("[!.]*"))
 
 
 def test_the_command_draws_smplx(cli, video, tiny_depth_model, tmp_path):

@@ -1,4 +1,4 @@
-"""Put a motion from elsewhere in the place of a video's person."""
+"""Retargeting a given motion to a video's person: their body, their place and their heading."""
 
 import math
 from dataclasses import replace
@@ -17,10 +17,10 @@ _LIMB_JOINTS = [
     for joint in ("shoulder", "elbow", "wrist", "hip", "knee", "ankle")
 ]
 _FEET = [JOINT[f"{side}_{joint}"] for side in ("left", "right") for joint in ("ankle", "foot")]
-_NEAR_ENOUGH = 0.1  # of the person's extent in the picture
+_MAX_MISS = 0.1  # between joints and landmarks, as a share of the person's extent in the picture
 
 
-def place(motion: Motion, person: Motion) -> Motion:
+def retarget(motion: Motion, person: Motion) -> Motion:
     """`motion`'s poses on `person`'s body, starting where and facing as `person` starts.
 
     The result has `person`'s camera, so the two must have one length.
@@ -50,7 +50,7 @@ def starts_on(motion: Motion, track: Track) -> bool:
     seen, weights = track.points[both][:, landmarks], track.visibility[both][:, landmarks]
     miss = ((drawn - seen).norm(dim=-1) * weights).sum() / weights.sum()
     extent = (track.points[both].amax(dim=1) - track.points[both].amin(dim=1)).norm(dim=-1).mean()
-    return bool(miss < _NEAR_ENOUGH * extent)
+    return bool(miss < _MAX_MISS * extent)
 
 
 def _heading(pose: Motion) -> float:

@@ -1,12 +1,16 @@
-"""How depth in metres becomes the grey video that a control model reads."""
+"""The depth video: people and background, with metres encoded as grey."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from remove_diffusers.errors import InputError
+from remove_diffusers.guides.guide import Guide
+from remove_diffusers.guides.view import View
 
 _MOST_SAMPLES = 2_000_000
 
@@ -35,7 +39,7 @@ class DepthEncoding:
         step = int((depth.numel() / _MOST_SAMPLES) ** 0.5) + 1
         sample = depth[:, step // 2 :: step, step // 2 :: step].float().cpu().numpy()
         near, far = np.percentile(sample, [self.near_percentile, self.far_percentile])
-        # A flat wall has no range; without a floor under it, rounding would fill the greys.
+        # A flat wall has no range of depth, and its rounding errors must not be spread over it.
         return float(near), float(max(far, near * 1.01))
 
     def grey(self, depth: Tensor, depth_range: tuple[float, float]) -> Tensor:
@@ -47,6 +51,21 @@ class DepthEncoding:
             levels.copy_((values - far).mul_(255 / (near - far)).add_(0.5).clamp_(0, 255))
         return grey
 
-    def encode(self, depth: Tensor, depth_range: tuple[float, float] | None = None) -> Tensor:
-        """uint8 (T, H, W, 3). Give `depth_range` when `depth` is only a part of the clip."""
-        return torch.stack([self.grey(depth, depth_range or self.range_of(depth))] * 3, dim=-1)
+    def encode(self, depth: Tensor) -> Tensor:
+        """uint8 (T, H, W, 3) for a whole clip's depth (T, H, W) in metres."""
+        return torch.stack([self.grey(depth, self.range_of(depth))] * 3, dim=-1)
+
+
+@dataclass(frozen=True)
+class DepthGuide(Guide):
+    encoding: DepthEncoding = DepthEncoding()
+    needs_background = precise = True
+
+    def draw(self, view: View) -> Iterator[Tensor]:
+        depth_range = self.encoding.range_of(view.sampled_depth)
+        return (self.encoding.grey(view.layers(span).depth, depth_range) for span in view.chunks)
+
+    def describe(self, view: View) -> dict[str, Any]:
+        white, black = (round(metres, 4) for metres in self.encoding.range_of(view.sampled_depth))
+        metres = {"white_metres": white, "black_metres": black}
+        return {"depth_encoding": asdict(self.encoding) | metres}
