@@ -1,4 +1,4 @@
-"""Time steps 2 to 4 beside their floor, and the median and hole filling beside their peers.
+"""Time steps 2 to 4 beside their floor, and hole filling beside its peer.
 
     python benchmarks/conditions.py parts
     python benchmarks/conditions.py command [VIDEO] [--frames 121 1210]
@@ -23,7 +23,7 @@ import cv2
 import numpy as np
 import torch
 
-from remove_diffusers.background import DepthModel, fill_holes, known_background, masked_median
+from remove_diffusers.background import DepthModel, fill_holes, known_background
 from remove_diffusers.progress import Timings
 from remove_diffusers.scene import resolve_camera
 from remove_diffusers.synthetic import builtin_motion, draw_clip, front_camera
@@ -36,7 +36,6 @@ SIZE, FRAMES, FPS = (1280, 704), 121, 24
 def parts() -> None:
     motion = builtin_motion(FRAMES, FPS)
     clip = draw_clip(motion, front_camera(motion, SIZE), seed=0)
-    with_gaps = clip.frames.float().masked_fill_(clip.mask[..., None], torch.nan)
     orbit = resolve_camera("orbit_left", clip.motion)[FRAMES // 4 :: FRAMES // 4]
     holed = known_background(clip.background_depth, clip.motion.camera).surface.draw(orbit)
     holes = (holed == 0).numpy().view(np.uint8)
@@ -45,19 +44,11 @@ def parts() -> None:
         for depth, mask in zip(holed.numpy(), holes, strict=True):
             cv2.inpaint(depth, mask, 3, cv2.INPAINT_TELEA)
 
-    pairs = {
-        "median": (
-            lambda: masked_median(clip.frames, clip.mask),
-            lambda: with_gaps.nanmedian(0),
-            1,
-        ),
-        "holes": (lambda: fill_holes(holed), inpaint, len(holed)),
-    }
-    for name, (*contenders, count) in pairs.items():
-        ours, peer = (
-            1000 * min(timeit.repeat(run, number=1, repeat=3)) / count for run in contenders
-        )
-        print(f"{name}: {ours:.1f} ms, its peer {peer:.1f} ms, {peer / ours:.1f}x")
+    ours, peer = (
+        1000 * min(timeit.repeat(run, number=1, repeat=3)) / len(holed)
+        for run in (lambda: fill_holes(holed), inpaint)
+    )
+    print(f"holes: {ours:.1f} ms, its peer {peer:.1f} ms, {peer / ours:.1f}x")
 
 
 def command(source: Path | None, lengths: list[int]) -> None:

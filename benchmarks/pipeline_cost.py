@@ -1,74 +1,26 @@
 """What ReMoVe costs beside one plain generation, with the real 5B configs.
 
-python benchmarks/pipeline_cost.py flops          # counted on the meta device; needs no memory
-python benchmarks/pipeline_cost.py memory wan     # random weights on a GPU held to 24 GB
+python benchmarks/pipeline_cost.py    # counted on the meta device, so it needs no memory
 """
 
-import time
 from collections.abc import Callable
 from contextlib import nullcontext
-from copy import deepcopy
 from functools import cache
 from typing import Any
 
-import diffusers
 import torch
-import transformers
-import typer
 from peft import LoraConfig
+from real_configs import SCHEDULERS, TRANSFORMERS, VAES
 from torch.utils.flop_counter import FlopCounterMode
 
-from remove_diffusers import ReMoVePipeline
 from remove_diffusers.backbones import BACKBONES, Backbone, backbone_of
 from remove_diffusers.control import ControlLora
-from remove_diffusers.hub import ControlAdapter
+from remove_diffusers.steering import ControlAdapter, FunControl
 
-TRANSFORMERS = {
-    "wan": {
-        "num_layers": 30,
-        "num_attention_heads": 24,
-        "attention_head_dim": 128,
-        "ffn_dim": 14336,
-        "in_channels": 48,
-        "out_channels": 48,
-    },
-    "cogvideox": {
-        "num_layers": 42,
-        "num_attention_heads": 48,
-        "attention_head_dim": 64,
-        "in_channels": 32,
-        "ofs_embed_dim": 512,
-        "patch_size_t": 2,
-        "sample_height": 300,
-        "sample_width": 300,
-        "use_rotary_positional_embeddings": True,
-    },
-}
-VAES = {
-    "wan": {
-        "base_dim": 160,
-        "decoder_base_dim": 256,
-        "z_dim": 48,
-        "latents_mean": [0.0] * 48,
-        "latents_std": [1.0] * 48,
-        "in_channels": 12,
-        "out_channels": 12,
-        "is_residual": True,
-        "patch_size": 2,
-        "scale_factor_spatial": 16,
-    },
-    "cogvideox": {"scaling_factor": 0.7, "invert_scale_latents": True},
-}
-SCHEDULERS = {
-    "wan": lambda: diffusers.FlowMatchEulerDiscreteScheduler(shift=5.0),
-    "cogvideox": lambda: diffusers.CogVideoXDPMScheduler(prediction_type="v_prediction"),
-}
-# Each case's base, and whether it is the converted Fun-Control or an adapter with a LoRA.
+# Each case's base, and whether it is Fun-Control or an adapter with a LoRA.
 CASES = {"wan": ("wan", False), "fun-control": ("wan", True), "cogvideox": ("cogvideox", False)}
 LORA_RANK = 128
 DRAFTS = [(50, 0.5), (20, 0.5), (10, 1.0)]  # draft_steps, draft_scale
-
-app = typer.Typer(add_completion=False)
 
 
 def build(base: str) -> tuple[Any, Any, Backbone]:
@@ -82,7 +34,7 @@ def build_adapter(backbone: Backbone, fun_control: bool) -> ControlAdapter:
     slots = ["depth"] if fun_control else ["mesh", "depth"]
     model = backbone.new_control_model(trained_slots=slots, fun_control=fun_control)
     if fun_control:
-        return ControlAdapter(model)
+        return FunControl(model)
     with torch.device("meta"):
         layers = backbone.transformer_class.from_config(backbone.transformer_config)
         layers.add_adapter(LoraConfig(r=LORA_RANK, target_modules=list(backbone.lora_targets)))
@@ -132,8 +84,9 @@ def measure(case: str, with_vae: bool = True) -> dict[str, float]:
     guides = dict.fromkeys(adapter.model.config.trained_slots, latents(full))
     start = torch.empty(1, 52, *latents(full).shape[2:], device="meta") if fun_control else None
     control = count(lambda: adapter.model(guides, start=start))
+    offsets = adapter.model(guides, start=start)
     lora = adapter.lora.applied(transformer) if adapter.lora else nullcontext()
-    with lora, backbone.attach(transformer, adapter.model(guides, start=start)):
+    with lora, adapter.attach(backbone, transformer, lambda: offsets):
         guided_forward = forward(full)
 
     calls, plain_forward = 2 * backbone.num_inference_steps, forward(full)
@@ -153,44 +106,7 @@ def measure(case: str, with_vae: bool = True) -> dict[str, float]:
     return costs
 
 
-@app.command()
-def flops() -> None:
+if __name__ == "__main__":
     print(f"As multiples of one plain generation; LoRAs have rank {LORA_RANK}.")
     for case in CASES:
         print(case, {name: round(value, 4) for name, value in measure(case).items()})
-
-
-@app.command()
-def memory(case: str, gib: float = 23.0) -> None:
-    """One full-size guided step with its encoding and decoding, under the plan for `gib`."""
-    base, fun_control = CASES[case]
-    with torch.device("cuda"):
-        vae, transformer, backbone = build(base)
-        vae.to("cpu", backbone.vae_dtype or torch.bfloat16)
-        transformer.to("cpu", torch.bfloat16)
-        # A stand-in for the text encoder, which has left the card before any of this.
-        text = transformers.T5EncoderModel(transformers.T5Config(num_layers=1)).cpu()
-    adapter = build_adapter(backbone, fun_control)
-    if fun_control:
-        adapter.transformer, adapter.scheduler = deepcopy(transformer), SCHEDULERS[base]()
-    pipe = ReMoVePipeline(None, text, vae, transformer, SCHEDULERS[base]())
-    pipe.load_control_adapter(adapter)
-    torch.cuda.empty_cache()
-    torch.cuda.set_per_process_memory_fraction(gib * 2**30 / torch.cuda.mem_get_info()[1])
-    pipe.enable_model_cpu_offload()
-    pipe.vae.enable_tiling()
-
-    width, height = backbone.native_size(16 / 9)
-    video = torch.zeros(backbone.num_frames, height, width, 3, dtype=torch.uint8)
-    embeds = torch.randn(1, backbone.max_sequence_length, 4096)
-    prompts = {"prompt_embeds": embeds, "negative_prompt_embeds": embeds}
-    torch.cuda.reset_peak_memory_stats()
-    start = time.perf_counter()
-    for stage, _ in pipe.stream(video[0], depth_video=video, num_inference_steps=1, **prompts):
-        peak = torch.cuda.max_memory_allocated() / 2**30
-        print(f"{case} {stage}: {time.perf_counter() - start:.0f} s, peak {peak:.1f} GiB")
-        torch.cuda.reset_peak_memory_stats()
-
-
-if __name__ == "__main__":
-    app()

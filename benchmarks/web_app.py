@@ -17,8 +17,9 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from remove_diffusers.app.studio import write_example
 from remove_diffusers.conditions import ConditionBuilder, write_conditions
+from remove_diffusers.demo.run import broken_clip
+from remove_diffusers.video import write_video
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "app"))
 from visitor import CHROMIUM_FLAGS, Visitor, running_app
@@ -68,7 +69,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=2)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        video = options.video or write_example(Path(scratch, "example.mp4"))
+        video = options.video or write_video(Path(scratch, "a.mp4"), broken_clip().frames, 30)
         for name, seconds in {
             "Python": through_python(video, options.runs + 1, Path(scratch)),
             "app": through_the_app(video, options.runs + 1),

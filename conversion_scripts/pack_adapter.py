@@ -1,22 +1,15 @@
 """Pack a trained adapter with its base into one repo that ReMoVePipeline loads.
 
-    python conversion_scripts/pack_adapter.py --base REPO --adapter runs/mesh --out remove-mesh
-
-The base's files are copied, never loaded, so this needs little memory.
+python conversion_scripts/pack_adapter.py --base REPO --adapter runs/mesh --out remove-mesh
 """
 
 from pathlib import Path
 from typing import Annotated
 
-import torch
 import typer
-from diffusers import FlowMatchEulerDiscreteScheduler as Euler
 
-from remove_diffusers.backbones import load_backbone
 from remove_diffusers.cli.console import reporting_errors, summarise
-from remove_diffusers.hub import ControlAdapter
-from remove_diffusers.hub.packing import packed_repo
-from remove_diffusers.hub.repos import read_index
+from remove_diffusers.pipeline.loading import pack_repo
 
 
 def main(
@@ -25,18 +18,7 @@ def main(
     out: Annotated[Path, typer.Option(help="The folder to write. It must be new or empty.")],
 ) -> None:
     """Write a full repo from a base model and an adapter."""
-    backbone = load_backbone(base)
-    control = ControlAdapter.from_pretrained(adapter)
-    with torch.device("meta"):
-        layers = backbone.transformer_class.from_config(backbone.transformer_config)
-    if control.model.config.fun_control and "control_scheduler" in read_index(base):
-        # The converted repo's second transformer has the same layers as its first.
-        control.transformer = layers
-        control.scheduler = Euler.from_pretrained(base, subfolder="control_scheduler")
-    control.check(backbone, layers)
-    with packed_repo(base, control, out):
-        pass
-    summarise([out])
+    summarise([pack_repo(base, adapter, out)])
 
 
 if __name__ == "__main__":

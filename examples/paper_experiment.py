@@ -8,7 +8,8 @@ A case's "coarse_video" stands as its base video, if you have made that already.
 Run it again to go on where it stopped. Rows whose slots the adapter lacks are left out.
 """
 
-from dataclasses import dataclass, replace
+import shutil
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -23,9 +24,10 @@ from remove_diffusers.cli.console import parse_size
 from remove_diffusers.conditions import ConditionBuilder
 from remove_diffusers.evaluation.sets import find_clips
 from remove_diffusers.files import atomic_path
+from remove_diffusers.jobs import Job, read_jobs
 from remove_diffusers.motion import Motion, recover_motion
 from remove_diffusers.pipeline import load_pipeline
-from remove_diffusers.pipeline.jobs import Job, read_jobs
+from remove_diffusers.results import file_stamps, fingerprint
 from remove_diffusers.video import read_image, read_video, write_video
 
 ROWS = {"mesh": ["mesh"], "depth": ["depth"], "mesh + depth": ["mesh", "depth"]}
@@ -45,8 +47,8 @@ class Case:
     @cached_property
     def folder(self) -> Path:
         """Other inputs or settings give another folder, so nothing stale is ever reused."""
-        others = [*self.models, str(self.real or ""), str(self.fps)]
-        return Path(self.job.out, self.job.fingerprint(others)[:16])
+        stamps = list(map(file_stamps, [*self.models, self.real, *self.job.files]))
+        return Path(self.job.out, fingerprint(self.job, self.models, self.fps, stamps))
 
     def arguments(self) -> dict[str, Any]:
         """Those of a pass alone. The job's other inputs go into the guides."""
@@ -145,22 +147,22 @@ def main(
     vbench2_folder: Path | None = None,
 ) -> None:
     width, height = parse_size(size) or (None, None)
-    defaults = Job(str(out / "cases"), width=width, height=height, num_frames=frames)
-    jobs = read_jobs(cases, replace(defaults, num_inference_steps=steps, guidance_scale=guidance))
+    shape = {"width": width, "height": height, "num_frames": frames}
+    sampling = {"num_inference_steps": steps, "guidance_scale": guidance}
+    jobs = read_jobs(cases, Job(out=str(out / "cases"), **shape, **sampling))
     named = {Path(job.out).name: job for job in jobs}
     real = {name: clip.path for name, clip in find_clips(reference).items()} if reference else {}
     if reference and (unpaired := sorted(named.keys() - real.keys())):
         raise typer.BadParameter(f"{reference} has no video for {', '.join(unpaired)}")
 
     pipe = load_pipeline(model, adapter)
-    pipe.fit_to_device()
     depth = DepthModel(
         depth_model or pipe.depth_model, "cuda" if torch.cuda.is_available() else "cpu"
     )
     models = [name for name in (model, adapter, depth_model) if name]
 
     with TemporaryDirectory() as scratch:
-        # Links lay the finished videos out as `evaluate` reads them: one folder for each row.
+        # Copies lay the finished videos out as `evaluate` reads them: one folder for each row.
         rows: dict[str, Path] = {}
         left_out = 0
         for name, job in named.items():
@@ -175,10 +177,10 @@ def main(
             for row, (video, mesh) in videos.items():
                 folder = rows.setdefault(row, Path(scratch, row))
                 folder.mkdir(exist_ok=True)
-                (folder / f"{name}.mp4").symlink_to(video.absolute())
+                shutil.copyfile(video, folder / f"{name}.mp4")
                 (folder / f"{name}.txt").write_text(job.prompt or "", encoding="utf-8")
                 if mesh:
-                    (folder / f"{name}.mesh.mp4").symlink_to(mesh.absolute())
+                    shutil.copyfile(mesh, folder / f"{name}.mesh.mp4")
         if not rows:
             raise SystemExit("No case could be run.")
         truth = rows.pop("reference", None)

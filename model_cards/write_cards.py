@@ -10,13 +10,15 @@ import torch
 from remove_diffusers.backbones import BACKBONES
 from remove_diffusers.control import MeshDepthControlModel
 from remove_diffusers.hub import model_card
+from remove_diffusers.steering import FunControl
 
 
 def cards() -> dict[str, str]:
     """Each card's text by its file's name."""
     with torch.device("meta"):
         converted = MeshDepthControlModel(trained_slots=["depth"], fun_control=True)
-        texts = {"wan-fun-control-pipeline.md": str(model_card(converted.config, "pipeline"))}
+        card = model_card(converted.config, "pipeline", source_repo=FunControl.source_repo)
+        texts = {"wan-fun-control-pipeline.md": str(card)}
         for name, backbone in BACKBONES.items():
             config = MeshDepthControlModel(name, backbone.repo).config
             for kind in ("pipeline", "adapter"):

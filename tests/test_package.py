@@ -10,9 +10,9 @@ import remove_diffusers
 from remove_diffusers import InputError
 from remove_diffusers.files import atomic_path, refuse_overwrite
 
-FLOW = """errors files progress series storage results camera video tracking body motion rendering
-background faults scene guides conditions synthetic control backbones hub pipeline jobs
-training evaluation demo app cli"""
+FLOW = """errors files progress series storage offloading results camera video tracking body
+faults motion rendering background scene guides conditions synthetic control backbones hub steering
+pipeline jobs training evaluation demo app cli"""
 LAYERS = FLOW.split()
 ROOT = Path(remove_diffusers.__file__).parent
 

@@ -15,7 +15,7 @@ from transformers import AutoTokenizer, T5Config, T5EncoderModel
 
 from remove_diffusers.backbones import backbone_of
 from remove_diffusers.control import ControlLora
-from remove_diffusers.hub import ControlAdapter
+from remove_diffusers.steering import adapter_class
 
 BASES = ("wan", "cogvideox")
 # base/ and control/ have the layouts of Wan2.2-TI2V-5B and Wan2.2-Fun-5B-Control, with random
@@ -91,4 +91,4 @@ def tiny_adapter(base, spread=0.1, **config):
     add_random_lora(stock.transformer, spread=spread)
     for weight in model.parameters():
         weight.data = torch.randn_like(weight) * spread
-    return ControlAdapter(model, ControlLora.from_peft(stock.transformer))
+    return adapter_class(model.config)(model, ControlLora.from_peft(stock.transformer))

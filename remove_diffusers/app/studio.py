@@ -13,23 +13,19 @@ import torch
 
 from remove_diffusers import progress
 from remove_diffusers.app.relay import Emit, Updates, relayed
-from remove_diffusers.background import DepthModel
 from remove_diffusers.background.surface import shrunk
-from remove_diffusers.conditions import ConditionBuilder, RecoveredClip, write_conditions
+from remove_diffusers.conditions import RecoveredClip, write_conditions
 from remove_diffusers.demo import miniature
-from remove_diffusers.demo.damage import damaged
-from remove_diffusers.demo.staging import still_camera
+from remove_diffusers.demo.run import broken_clip
 from remove_diffusers.errors import InputError
 from remove_diffusers.files import PathLike, atomic_path
 from remove_diffusers.motion.formats import write_bvh
 from remove_diffusers.pipeline import ReMoVePipeline
-from remove_diffusers.synthetic import builtin_motion, draw_clip
 from remove_diffusers.tracking import LandmarkModels
-from remove_diffusers.video import Video, read_video, write_video
+from remove_diffusers.video import read_video, write_video
 
 _SHOWN_ACROSS = 640  # pixels, of the copy of an upload that any browser plays
 _MINIATURE_SETTINGS: dict[str, Any] = miniature.SETTINGS | {"prompt": miniature.PROMPT}
-_EXAMPLE_SIZE, _EXAMPLE_FPS = (512, 512), 30.0
 
 
 @dataclass(frozen=True)
@@ -73,19 +69,12 @@ class Studio:
         self.is_miniature = pipe is None
         self.pipe = pipe or miniature.load_miniature()
         self.settings = (_MINIATURE_SETTINGS if pipe is None else {}) | (settings or {})
-        self.slots = self.pipe.control_model.config.trained_slots
+        self.slots = list(self.pipe.steering.guides)
         if depth_model:
             self.pipe.depth_model = str(depth_model)
         if landmark_models:
             self.pipe.landmark_models = LandmarkModels(landmark_models)
-        device = "cuda" if torch.cuda.is_available() else "cpu"
-        self._builder = partial(
-            ConditionBuilder,
-            depth_model=DepthModel(self.pipe.depth_model, device),
-            landmark_models=self.pipe.landmark_models,
-        )
-        self._builder().models.check()
-        self._fps = miniature.FPS if self.is_miniature else self.pipe.backbone.fps
+        self.pipe.condition_builder().models.check()
         turn = threading.Lock()
 
         def job(work: Callable[..., None]) -> Callable[..., Updates]:
@@ -98,11 +87,12 @@ class Studio:
 
     def _recover(self, source: Path | None, order: Order, root: Path, emit: Emit) -> None:
         """Steps 1 and 2 and the background, for an image, a video or else the built-in clip."""
-        builder = self._builder(portrait=order.portrait, subject=order.subject)
+        builder = self.pipe.condition_builder(portrait=order.portrait, subject=order.subject)
         folder = _new_folder(root)
         if source is None:
             progress.report("Drawing the built-in clip", 0, 1)
-            source = write_example(folder / "example.mp4")
+            example = broken_clip()
+            source = write_video(folder / "example.mp4", example.frames, example.motion.fps)
         video, files = read_video(source), []
         is_image = len(video) == 1
         if is_image and not (order.prompt.strip() or self.is_miniature):
@@ -112,8 +102,8 @@ class Studio:
         coarse = folder / "coarse.mp4"
         if is_image:
             stages = self.pipe.stream(**self._arguments(source, order))
-            frames = next(out.coarse_frames[0] for stage, out in stages if stage == "coarse")
-            files.append(write_video(coarse, frames, self._fps, generated=True))
+            out = next(out for stage, out in stages if stage == "coarse")
+            files.append(write_video(coarse, out.coarse_frames[0], out.fps, generated=True))
             video = read_video(coarse)
         else:
             small = video.resampled(shrunk(video.size, _SHOWN_ACROSS))
@@ -125,7 +115,7 @@ class Studio:
         emit(take=Take(source, order, clip, [*files, folder / "motion.bvh"]))
 
     def _draw(self, take: Take, camera: str | None, root: Path, emit: Emit) -> None:
-        """Steps 3 to 5. The guided video follows the very files that the visitor sees."""
+        """Steps 3 to 5. The conditions are shown at the video's own size and length."""
         if not all(path.exists() for path in (take.source, *take.files)):
             raise InputError("This run's files have been removed; run it again.")
         folder = _new_folder(root)
@@ -136,9 +126,11 @@ class Studio:
         emit(**videos, download=_zipped(folder / "conditions.zip", files))
 
         arguments = self._arguments(take.source, take.order)
-        arguments |= {f"{slot}_video": self._guide(videos[slot]) for slot in self.slots}
-        frames = self.pipe(**arguments).frames[0]
-        guided = write_video(folder / "guided.mp4", frames, self._fps, generated=True)
+        clip = take.clip
+        if length := self.settings.get("num_frames"):  # A shorter clip holds its last frame.
+            clip = clip.resampled(self.settings.get("fps", clip.video.fps), length)
+        out = self.pipe(coarse_video=clip, camera=camera, **arguments)
+        guided = write_video(folder / "guided.mp4", out.frames[0], out.fps, generated=True)
         emit(guided=guided, download=_zipped(folder / "results.zip", [*files, guided]))
 
     def _arguments(self, source: Path, order: Order) -> dict[str, Any]:
@@ -148,17 +140,6 @@ class Studio:
             "generator": torch.Generator().manual_seed(order.seed),
             **self.settings,
         }
-
-    def _guide(self, path: Path) -> Video:
-        return read_video(path).resampled(fps=self._fps, length=self.settings.get("num_frames"))
-
-
-def write_example(path: Path) -> Path:
-    """A drawn person who shakes, slides and twitches, as a video model's people do."""
-    frames = round(miniature.FRAMES / miniature.FPS * _EXAMPLE_FPS)
-    motion = damaged(builtin_motion(frames, _EXAMPLE_FPS))
-    clip = draw_clip(motion, still_camera(motion, _EXAMPLE_SIZE), seed=1, plain=True)
-    return write_video(path, clip.frames, _EXAMPLE_FPS)
 
 
 def _new_folder(root: Path) -> Path:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from remove_diffusers.backbones.base import Backbone, as_pixels
+from remove_diffusers.backbones.base import Backbone, as_frames, as_pixels
 from remove_diffusers.backbones.cogvideox import CogVideoXBackbone
 from remove_diffusers.backbones.wan import WanBackbone
 from remove_diffusers.errors import InputError
@@ -14,6 +14,7 @@ __all__ = [
     "Backbone",
     "CogVideoXBackbone",
     "WanBackbone",
+    "as_frames",
     "as_pixels",
     "backbone_of",
     "load_backbone",

@@ -1,7 +1,8 @@
 """What the pipeline and the trainer need from a base model."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from typing import Any, ClassVar
 
@@ -10,7 +11,7 @@ from diffusers.utils.torch_utils import get_module_execution_device
 from torch import Tensor
 
 from remove_diffusers.camera import Size
-from remove_diffusers.control import ControlSignal, MeshDepthControlModel
+from remove_diffusers.control import MeshDepthControlModel
 from remove_diffusers.errors import InputError
 
 
@@ -44,7 +45,9 @@ class Backbone(ABC):
     num_frames: ClassVar[int]
     num_inference_steps: ClassVar[int] = 50
     guidance_scale: ClassVar[float]
-    options: ClassVar[Mapping[str, Any]] = {}  # arguments that only this base's pipeline takes
+    negative_prompt: ClassVar[str] = ""
+    trained_size: ClassVar[Size]
+    max_side, max_frames = 4096, 1025
 
     # From the configs.
     latent_channels: int
@@ -53,8 +56,6 @@ class Backbone(ABC):
     patch_size: tuple[int, int, int]
     size_multiple: int
     frame_multiple: int  # a valid length is one more than a multiple of this
-    max_side: int
-    max_frames: int
     max_sequence_length: int
 
     def __init__(self, vae: Mapping[str, Any], transformer: Mapping[str, Any]) -> None:
@@ -116,12 +117,13 @@ class Backbone(ABC):
         return self.encode_video(vae, image[:, None])
 
     @torch.no_grad()
-    def encode_prompt(self, tokenizer: Any, text_encoder: Any, prompts: list[str]) -> Tensor:
+    def encode_prompt(
+        self, tokenizer: Any, text_encoder: Any, prompts: Any, tokens: int | None = None
+    ) -> Tensor:
         """(B, tokens, width), as the stock pipeline encodes them."""
         stock = self.stock_pipeline(tokenizer=tokenizer, text_encoder=text_encoder)
-        return stock.encode_prompt(
-            prompts, do_classifier_free_guidance=False, max_sequence_length=self.max_sequence_length
-        )[0]
+        length = tokens or self.max_sequence_length
+        return stock.encode_prompt(prompts, None, False, max_sequence_length=length)[0]
 
     @staticmethod
     @torch.no_grad()
@@ -129,17 +131,41 @@ class Backbone(ABC):
         pixels = pixels.to(get_module_execution_device(vae), vae.dtype)
         return vae.encode(pixels).latent_dist.mode().float()
 
-    @abstractmethod
     def native_size(self, aspect: float) -> Size:
-        """The size that the model was trained at, for a picture of this width over height."""
+        """The size that keeps a picture's width over height, at the area of training."""
+        area, step = math.prod(self.trained_size), self.size_multiple
+        sides = math.sqrt(area * aspect) / step, math.sqrt(area / aspect) / step
+        rounded = round if round(sides[0]) * round(sides[1]) * step**2 <= area else math.floor
+        return max(1, rounded(sides[0])) * step, max(1, rounded(sides[1])) * step
+
+    def makers_scheduler(self, scheduler: Any) -> Any:
+        """The scheduler that the makers sample with, given the one in their repo."""
+        return scheduler
+
+    def stock_layout(self, latents: Tensor) -> Tensor:
+        """Latents in the stock pipeline's order of axes, or back: it is its own inverse."""
+        return latents
+
+    def compile_blocks(self, transformer: Any, **options: Any) -> None:
+        for block in transformer.modules():
+            if type(block).__name__ == self.block_name:
+                block.compile(**options)
+
+    def enable_parallelism(self, transformer: Any, config: Any) -> None:
+        """Share each forward pass among the ranks of a `ContextParallelConfig`."""
+        transformer.enable_parallelism(config=config)
+
+    def sharded_lengths(self, tokens: int, text_tokens: int) -> tuple[int, ...]:
+        """The sequence lengths that context parallelism divides among its ranks."""
+        return (tokens,)
+
+    def options(self, scheduler: Any) -> dict[str, Any]:
+        """Defaults of the arguments that only this base's pipeline takes."""
+        return {}
 
     @abstractmethod
     def stock_pipeline(self, **components: Any) -> Any:
         """diffusers' own image-to-video pipeline around these components, left as they are."""
-
-    @abstractmethod
-    def stock_layout(self, latents: Tensor) -> Tensor:
-        """Latents in the stock pipeline's order of axes, or back: it is its own inverse."""
 
     @abstractmethod
     def encode_pixels(self, vae: Any, pixels: Tensor) -> Tensor:
@@ -150,11 +176,11 @@ class Backbone(ABC):
         """(B, 3, T, H, W) in [-1, 1]."""
 
     @abstractmethod
-    def attach(self, transformer: Any, signal: ControlSignal) -> AbstractContextManager[None]:
-        """Add `signal` to the transformer's tokens inside the block.
+    def attach(self, transformer: Any, offsets: Callable[[], Tensor]) -> AbstractContextManager:
+        """Add `offsets()`, (B, inner_dim, frames, rows, columns), to the video's tokens.
 
-        The hooks sit outside the transformer's blocks, so they may be gone before a checkpointed
-        backward pass, and compiled blocks cannot miss them.
+        The hook is outside the transformer's blocks, so it may be removed before a checkpointed
+        backward pass, and compiled blocks cannot miss it.
         """
 
     @abstractmethod
@@ -177,15 +203,13 @@ class Backbone(ABC):
     def projections_fused(self, transformer: Any) -> bool:
         """Whether `fuse_qkv_projections` is in effect, which bypasses LoRAs."""
 
-    @abstractmethod
-    def enable_parallelism(self, transformer: Any, config: Any) -> None:
-        """Share each forward pass among the ranks of a `ContextParallelConfig`."""
-
-    @abstractmethod
-    def sharded_lengths(self, tokens: int, text_tokens: int) -> tuple[int, ...]:
-        """The sequence lengths that context parallelism divides among its ranks."""
-
 
 def as_pixels(frames: Tensor) -> Tensor:
     """(B, 3, T, H, W) in [-1, 1] for uint8 (B, T, H, W, 3)."""
     return frames.permute(0, 4, 1, 2, 3).contiguous().float().div_(255).mul_(2).sub_(1)
+
+
+def as_frames(pixels: Tensor) -> Tensor:
+    """uint8 (B, T, H, W, 3) for (B, 3, T, H, W) in [-1, 1]."""
+    levels = pixels.float().add(1).mul_(127.5).round_().clamp_(0, 255)
+    return levels.to(torch.uint8).permute(0, 2, 3, 4, 1).contiguous()

@@ -1,16 +1,17 @@
 """CogVideoX-1.5-5B-I2V."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from typing import Any, ClassVar
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
 
 import torch
 from diffusers import (
     AutoencoderKLCogVideoX,
+    CogVideoXDPMScheduler,
     CogVideoXImageToVideoPipeline,
     CogVideoXTransformer3DModel,
 )
-from diffusers.models._modeling_parallel import ContextParallelInput, ContextParallelOutput
+from diffusers.hooks.context_parallel import ContextParallelInput, ContextParallelOutput
 from diffusers.models.attention_dispatch import dispatch_attention_fn
 from diffusers.models.attention_processor import FusedCogVideoXAttnProcessor2_0
 from diffusers.models.embeddings import apply_rotary_emb, get_3d_rotary_pos_embed
@@ -20,7 +21,6 @@ from torch.nn.functional import pad
 
 from remove_diffusers.backbones.base import Backbone, as_pixels
 from remove_diffusers.camera import Size
-from remove_diffusers.control import ControlSignal
 from remove_diffusers.errors import InputError
 
 
@@ -37,7 +37,7 @@ class CogVideoXBackbone(Backbone):
     fps = 16.0
     num_frames = 81
     guidance_scale = 6.0
-    options: ClassVar[Mapping[str, Any]] = {"use_dynamic_cfg": True, "eta": 0.0}
+    trained_size = (1360, 768)
 
     def __init__(self, vae: Mapping[str, Any], transformer: Mapping[str, Any]) -> None:
         super().__init__(vae, transformer)
@@ -54,18 +54,28 @@ class CogVideoXBackbone(Backbone):
         self.size_multiple = self.spatial_stride * side
         # Other lengths give an even count of latents, which decodes to more frames than asked.
         self.frame_multiple = self.temporal_stride * self.patch_size[0]
-        positions = min(transformer["sample_height"], transformer["sample_width"])
-        self.max_side = positions * self.spatial_stride
-        self.max_frames = 1025
         self.max_sequence_length = transformer["max_text_seq_length"]
 
     def native_size(self, aspect: float) -> Size:
-        long = min(1360, round(768 * max(aspect, 1 / aspect) / 16) * 16)
-        return (long, 768) if aspect >= 1 else (768, long)
+        """The makers fix the short side, not the area."""
+        longest, short = self.trained_size
+        long = min(longest, round(short * max(aspect, 1 / aspect) / 16) * 16)
+        return (long, short) if aspect >= 1 else (short, long)
+
+    def fit_frames(self, count: int) -> int:
+        """The makers ask for 16k + 1 frames. Below 17 there is only 9 to choose."""
+        count = super().fit_frames(count)
+        return count if count < 17 else count - (count - 1) % 16
+
+    def makers_scheduler(self, scheduler: Any) -> Any:
+        return CogVideoXDPMScheduler.from_config(scheduler.config, timestep_spacing="trailing")
+
+    def options(self, scheduler: Any) -> dict[str, Any]:
+        return {"use_dynamic_cfg": isinstance(scheduler, CogVideoXDPMScheduler), "eta": 0.0}
 
     def stock_pipeline(self, **components: Any) -> Any:
         absent = dict.fromkeys(("tokenizer", "text_encoder", "vae", "transformer", "scheduler"))
-        return self.pipeline_class(**absent | components)
+        return _AnySizePipeline(**absent | components)
 
     def stock_layout(self, latents: Tensor) -> Tensor:
         return latents.transpose(1, 2)
@@ -85,15 +95,13 @@ class CogVideoXBackbone(Backbone):
         unpadded = latents[:, :, self.patch_size[0] - 1 :].to(get_module_execution_device(vae))
         return vae.decode((1 / self.vae_config["scaling_factor"] * unpadded).to(vae.dtype)).sample
 
-    @contextmanager
-    def attach(self, transformer: Any, signal: ControlSignal) -> Iterator[None]:
+    def attach(self, transformer: Any, offsets: Callable[[], Tensor]) -> AbstractContextManager:
         def add_control(_: Any, __: Any, tokens: Tensor) -> Tensor:
             """Guidance doubles the batch, and both halves get the same control."""
-            control = signal.tokens.to(tokens).flatten(2).transpose(1, 2)
+            control = offsets().to(tokens).flatten(2).transpose(1, 2)
             return (tokens.unflatten(0, (-1, len(control))) + control).flatten(0, 1)
 
-        with transformer.patch_embed.proj.register_forward_hook(add_control):
-            yield
+        return transformer.patch_embed.proj.register_forward_hook(add_control)
 
     def loss(
         self,
@@ -109,24 +117,12 @@ class CogVideoXBackbone(Backbone):
         timestep = (level * scheduler.config["num_train_timesteps"]).long()
         image = pad(image_latents, (0, 0, 0, 0, 0, latents.shape[2] - 1))
         inputs = torch.cat([scheduler.add_noise(latents, noise, timestep), image], dim=1)
-        frames, rows, columns = (
-            count // patch for count, patch in zip(latents.shape[2:], self.patch_size, strict=True)
-        )
-        rotary = get_3d_rotary_pos_embed(
-            self.transformer_config["attention_head_dim"],
-            crops_coords=None,
-            grid_size=(rows, columns),
-            temporal_size=frames,
-            grid_type="slice",
-            max_size=(rows, columns),
-            device=latents.device,
-        )
         (velocity,) = transformer(
             hidden_states=self.stock_layout(inputs).to(transformer.dtype),
             encoder_hidden_states=prompt_embeds.to(transformer.dtype),
             timestep=timestep,
             ofs=latents.new_full((1,), 2.0),
-            image_rotary_emb=rotary,
+            image_rotary_emb=_rotary(self.transformer_config, latents.shape[2:], latents.device),
             return_dict=False,
         )
         target = scheduler.get_velocity(latents, noise, timestep)
@@ -150,6 +146,26 @@ class CogVideoXBackbone(Backbone):
 
     def sharded_lengths(self, tokens: int, text_tokens: int) -> tuple[int, ...]:
         return tokens, text_tokens
+
+
+def _rotary(config: Mapping[str, Any], shape: Sequence[int], device: Any) -> Any:
+    """The position embeddings for latents of this (frames, rows, columns)."""
+    frames, rows, columns = shape
+    grid = (rows // config["patch_size"], columns // config["patch_size"])
+    length, width = frames // config["patch_size_t"], config["attention_head_dim"]
+    return get_3d_rotary_pos_embed(
+        width, None, grid, length, grid_type="slice", max_size=grid, device=device
+    )
+
+
+class _AnySizePipeline(CogVideoXImageToVideoPipeline):
+    """The stock pipeline has no positions past `sample_height`, which is 96 in some repos."""
+
+    def _prepare_rotary_positional_embeddings(
+        self, height: int, width: int, num_frames: int, device: torch.device
+    ) -> Any:
+        rows, columns = (side // self.vae_scale_factor_spatial for side in (height, width))
+        return _rotary(self.transformer.config, (num_frames, rows, columns), device)
 
 
 class _ShardedAttention:

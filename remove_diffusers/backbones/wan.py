@@ -1,8 +1,8 @@
-"""Wan2.2-TI2V-5B, and the Wan2.2-Fun-5B-Control weights that descend from it."""
+"""Wan2.2-TI2V-5B."""
 
 import math
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
@@ -11,9 +11,7 @@ from diffusers.utils.torch_utils import get_module_execution_device
 from torch import Tensor
 from torch.nn.functional import pad
 
-from remove_diffusers.backbones.base import Backbone, as_pixels
-from remove_diffusers.camera import Size
-from remove_diffusers.control import ControlSignal
+from remove_diffusers.backbones.base import Backbone
 from remove_diffusers.errors import InputError
 
 
@@ -31,6 +29,9 @@ class WanBackbone(Backbone):
     fps = 24.0
     num_frames = 121
     guidance_scale = 5.0
+    trained_size = (1280, 704)
+    # `sample_neg_prompt` of Wan-Video/Wan2.2, which VideoX-Fun also uses.
+    negative_prompt = "色调艳丽，过曝，静态，细节模糊不清，字幕，风格，作品，画作，画面，静止，整体发灰，最差质量，低质量，JPEG压缩残留，丑陋的，残缺的，多余的手指，画得不好的手部，画得不好的脸部，畸形的，毁容的，形态畸形的肢体，手指融合，静止不动的画面，杂乱的背景，三条腿，背景人很多，倒着走"  # noqa: E501, RUF001
 
     def __init__(self, vae: Mapping[str, Any], transformer: Mapping[str, Any]) -> None:
         super().__init__(vae, transformer)
@@ -48,35 +49,18 @@ class WanBackbone(Backbone):
         self.size_multiple = math.lcm(16, self.spatial_stride * self.patch_size[1])
         self.frame_multiple = math.lcm(4, self.temporal_stride)
         positions = transformer["rope_max_seq_len"]
-        self.max_side = min(4096, positions * self.spatial_stride * self.patch_size[1])
-        self.max_frames = min(1025, (positions - 2) * self.temporal_stride + 1)
+        self.max_side = min(self.max_side, positions * self.spatial_stride * self.patch_size[1])
+        self.max_frames = min(self.max_frames, (positions - 2) * self.temporal_stride + 1)
         self.max_sequence_length = 512
-
-    def native_size(self, aspect: float) -> Size:
-        return (1280, 704) if aspect >= 1 else (704, 1280)
 
     def stock_pipeline(self, **components: Any) -> Any:
         absent = dict.fromkeys(("tokenizer", "text_encoder", "vae", "scheduler"))
         return _ImagePerVideoPipeline(**absent | components, expand_timesteps=True)
 
-    def stock_layout(self, latents: Tensor) -> Tensor:
-        return latents
-
     def encode_pixels(self, vae: Any, pixels: Tensor) -> Tensor:
         latents = self._posterior_mode(vae, pixels)
         mean, inverse_std = self._statistics(latents)
         return (latents - mean) * inverse_std
-
-    def encode_start(self, vae: Any, image: Tensor, num_frames: int) -> Tensor:
-        """What Fun-Control is told of uint8 first frames (B, H, W, 3), as (B, 4 + C, F, h, w).
-
-        Four channels mark the known frame. The rest encode the image followed by mid-grey frames.
-        """
-        clips = (pad(as_pixels(one[None, None]), (0, 0, 0, 0, 0, num_frames - 1)) for one in image)
-        latents = torch.cat([self.encode_pixels(vae, clip) for clip in clips])
-        known = latents.new_zeros(len(latents), 4, *latents.shape[2:])
-        known[:, :, 0] = 1
-        return torch.cat([known, latents], dim=1)
 
     @torch.no_grad()
     def decode(self, vae: Any, latents: Tensor) -> Tensor:
@@ -91,33 +75,10 @@ class WanBackbone(Backbone):
         )
         return mean, 1.0 / std
 
-    @contextmanager
-    def attach(self, transformer: Any, signal: ControlSignal) -> Iterator[None]:
-        def add_control(_: Any, __: Any, tokens: Tensor) -> Tensor:
-            if signal.reference is None:
-                return tokens + signal.tokens.to(tokens)
-            reference = signal.reference.to(tokens).view(1, -1, 1, 1, 1).expand_as(tokens[:, :, :1])
-            return torch.cat([reference, tokens[:, :, 1:] + signal.tokens.to(tokens)], dim=2)
-
-        def make_room(_: Any, args: tuple, kwargs: dict[str, Any]) -> tuple[tuple, dict[str, Any]]:
-            """One more frame comes first. It has the video's noise level, not the image's zero."""
-            latents, timestep = kwargs["hidden_states"], kwargs["timestep"]
-            level = timestep[:, -1:].expand(-1, timestep.shape[1] // latents.shape[2])
-            return args, kwargs | {
-                "hidden_states": pad(latents, (0, 0, 0, 0, 1, 0)),
-                "timestep": torch.cat([level, timestep], dim=1),
-            }
-
-        def drop_reference(_: Any, __: Any, output: tuple[Tensor]) -> tuple[Tensor]:
-            return (output[0][:, :, 1:],)
-
-        with ExitStack() as hooks:
-            hooks.enter_context(transformer.patch_embedding.register_forward_hook(add_control))
-            if signal.reference is not None:
-                before = transformer.register_forward_pre_hook(make_room, with_kwargs=True)
-                hooks.enter_context(before)
-                hooks.enter_context(transformer.register_forward_hook(drop_reference))
-            yield
+    def attach(self, transformer: Any, offsets: Callable[[], Tensor]) -> AbstractContextManager:
+        return transformer.patch_embedding.register_forward_hook(
+            lambda _, __, tokens: tokens + offsets().to(tokens)
+        )
 
     def loss(
         self,
@@ -145,12 +106,6 @@ class WanBackbone(Backbone):
 
     def projections_fused(self, transformer: Any) -> bool:
         return any(block.attn1.fused_projections for block in transformer.blocks)
-
-    def enable_parallelism(self, transformer: Any, config: Any) -> None:
-        transformer.enable_parallelism(config=config)
-
-    def sharded_lengths(self, tokens: int, text_tokens: int) -> tuple[int, ...]:
-        return (tokens,)
 
 
 class _ImagePerVideoPipeline(WanImageToVideoPipeline):

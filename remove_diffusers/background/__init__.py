@@ -8,7 +8,6 @@ from remove_diffusers.background.estimation import (
     known_background,
 )
 from remove_diffusers.background.holes import fill_holes
-from remove_diffusers.background.median import masked_median
 from remove_diffusers.background.plate import Plate
 
 __all__ = [
@@ -22,5 +21,4 @@ __all__ = [
     "fill_holes",
     "fuse",
     "known_background",
-    "masked_median",
 ]

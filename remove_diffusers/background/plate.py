@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from remove_diffusers.background.filters import dilate, inpaint
-from remove_diffusers.background.median import masked_median
 from remove_diffusers.background.surface import same_view, world_rays
 from remove_diffusers.camera import Camera
 
@@ -70,6 +69,14 @@ def make_plate(frames: Tensor, people: Tensor, camera: Camera, view: Camera) -> 
     seen = clear >= max(1, round(0.1 * len(frames)))
     seen = ~dilate(~seen, 2)
     return Plate(inpaint(masked_median(frames, covered), seen), seen, view)
+
+
+def masked_median(frames: Tensor, covered: Tensor) -> Tensor:
+    """Each pixel's lower median (H, W, 3) over the frames where it is not `covered`; else 255."""
+    ordered = np.ascontiguousarray(frames.masked_fill(covered[..., None], 255).movedim(0, -1))
+    ordered.sort(kind="stable")  # a radix sort, for bytes
+    middle = ((~covered).sum(dim=0) - 1).clamp(min=0) // 2
+    return torch.from_numpy(ordered).take_along_dim(middle[..., None, None], dim=-1)[..., 0]
 
 
 def _margin(mask: Tensor) -> int:

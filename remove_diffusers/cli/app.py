@@ -25,12 +25,10 @@ def app(
     if not find_spec("gradio"):
         raise InputError("the app needs Gradio; install this package with its [app] extra")
     if adapter and not model:
-        raise InputError("--adapter needs the --model that it was trained on")
+        raise InputError("--adapter needs the --model that it is for")
 
     from remove_diffusers.app import Studio, serve
     from remove_diffusers.pipeline import load_pipeline
 
     pipe = load_pipeline(model, adapter) if model else None
-    if pipe:
-        pipe.fit_to_device()
     serve(Studio(pipe, depth_model, landmark_models), port)

@@ -1,5 +1,6 @@
 """`remove-diffusers generate`: all five steps, for one video or a list of them."""
 
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,17 +12,23 @@ from remove_diffusers.errors import InputError
 
 Text = str | None
 Count = int | None
+GuideVideo = Annotated[Text, Option(help="A ready-made guide, in place of the drawn one.")]
+Strength = Annotated[float, Option(help="Scales this guide's signal.")]
+Range = Annotated[tuple[float, float], Option(help="The part of the steps in which it steers.")]
 
 
 def generate(
-    model: Annotated[str, Option(help="A ReMoVe repo, or a stock base with --adapter.")],
     out: Annotated[str, Option(help="The folder for each step's result.")],
+    model: Annotated[
+        Text, Option(help="A ReMoVe repo or a stock base.", show_default="Wan with Fun-Control")
+    ] = None,
     image: Annotated[Text, Option(help="The first frame.")] = None,
     prompt: Annotated[Text, Option(help="What happens in the video.")] = None,
     negative_prompt: Annotated[Text, Option(help="What to steer away from.")] = None,
     size: Annotated[Text, Option(metavar="WxH", help="By default, the model's own.")] = None,
     frames: Annotated[Count, Option(help="The video's length.")] = None,
-    steps: Annotated[Count, Option(help="Denoising steps in each pass; 50 by default.")] = None,
+    fps: Annotated[float | None, Option(help="Its frame rate.")] = None,
+    steps: Annotated[Count, Option(help="Denoising steps in each pass.")] = None,
     guidance: Annotated[float | None, Option(help="The guidance scale.")] = None,
     seed: Annotated[int, Option(help="The same seed gives the same video.")] = 0,
     coarse_video: Annotated[Text, Option(help="Repair this video instead of making one.")] = None,
@@ -31,7 +38,14 @@ def generate(
     subject: Subject = None,
     draft_steps: Annotated[Count, Option(help="Fewer steps for the coarse pass.")] = None,
     draft_scale: Annotated[float, Option(help="A fraction of the size, for that pass.")] = 1.0,
-    adapter: Annotated[Text, Option(help="A control adapter: a folder or Hub repo.")] = None,
+    slots: Annotated[Text, Option(metavar="NAME,...", help="The guides that steer.")] = None,
+    mesh_video: GuideVideo = None,
+    depth_video: GuideVideo = None,
+    mesh_strength: Strength = 1.0,
+    depth_strength: Strength = 1.0,
+    mesh_range: Range = (0.0, 1.0),
+    depth_range: Range = (0.0, 1.0),
+    adapter: Annotated[Text, Option(help="An adapter or Fun-Control: a folder or repo.")] = None,
     depth_model: DepthModelName = None,
     landmark_models: LandmarkModelsName = None,
     jobs: Annotated[
@@ -42,91 +56,56 @@ def generate(
 
     Under `accelerate launch`, the processes share a list of jobs, or else the one video.
     """
+    options = dict(locals())
     width, height = parse_size(size) or (None, None)
+    options |= {"width": width, "height": height, "slots": slots.split(",") if slots else None}
+    options |= {"num_frames": frames, "num_inference_steps": steps, "guidance_scale": guidance}
 
     import torch
     from accelerate import PartialState
+    from diffusers import ContextParallelConfig
 
     from remove_diffusers.backbones import load_backbone
-    from remove_diffusers.hub.repos import local_folder
-    from remove_diffusers.pipeline.jobs import Job, read_jobs
-    from remove_diffusers.pipeline.running import run_job
+    from remove_diffusers.hub.repos import repo_version
+    from remove_diffusers.jobs import Job, read_jobs, run_job
+    from remove_diffusers.pipeline.loading import load_pipeline, with_defaults
+    from remove_diffusers.results import file_stamps
+    from remove_diffusers.tracking import LandmarkModels
 
-    single = Job(
-        out=out,
-        image=image,
-        prompt=prompt,
-        negative_prompt=negative_prompt,
-        coarse_video=coarse_video,
-        motion=motion,
-        camera=camera,
-        portrait=portrait,
-        subject=subject,
-        width=width,
-        height=height,
-        num_frames=frames,
-        num_inference_steps=steps,
-        guidance_scale=guidance,
-        draft_steps=draft_steps,
-        draft_scale=draft_scale,
-        seed=seed,
-    )
+    single = Job(**{name: options[name] for name in Job.model_fields})
     state = PartialState(cpu=not torch.accelerator.is_available())
     share_video = not jobs and state.num_processes > 1
     if share_video and state.device.type != "cuda":
         raise InputError("processes can share one video on GPUs only; give them a list of --jobs")
     mine = read_jobs(jobs, single)[state.process_index :: state.num_processes] if jobs else [single]
+    model, adapter = with_defaults(model, adapter)
     backbone = load_backbone(model)
-    for job in mine:
-        job.check(backbone)
+    models: list[Any] = [repo_version(repo) for repo in (model, adapter) if repo]
+    models += [(name, file_stamps(name)) for name in (depth_model, landmark_models)]
 
-    # A Hub repo's snapshot folder is named after its commit, which is all a fingerprint needs.
-    repos = [repo for repo in (model, adapter) if repo]
-    models = [
-        r if Path(r).is_dir() else local_folder(r, allow_patterns="*.json").name for r in repos
-    ]
-    models += [name for name in (depth_model, landmark_models) if name]
-    pending = {job: job.fingerprint(models) for job in mine}
-    for job in [job for job in mine if jobs and job.is_finished(pending[job])]:
-        output.print(f"Skipping {job.out}, which is finished.")
-        del pending[job]
-    if not pending:
-        return
+    @cache
+    def load() -> Any:
+        pipe = load_pipeline(model, adapter, state.device)
+        pipe.depth_model = depth_model or pipe.depth_model
+        if landmark_models:
+            pipe.landmark_models = LandmarkModels(landmark_models)
+        if share_video:
+            pipe.enable_parallelism(ContextParallelConfig(ulysses_degree=state.num_processes))
+        output.print(f"Running {model} on {state.device} ({pipe.memory_plan}).")
+        return pipe
 
-    pipe = _load(model, adapter, depth_model, landmark_models, state, share_video)
     failures = 0
-    for job, fingerprint in pending.items():
+    for job in mine:
         try:
-            if written := run_job(pipe, job, fingerprint, not share_video or state.is_main_process):
+            job.check(backbone)
+            if written := run_job(job, models, load, state.process_index if share_video else None):
                 summarise(written)
+            elif not share_video or state.is_main_process:
+                output.print(f"Skipping {job.out}, which is finished.")
         except InputError as error:
             if not jobs:
                 raise
             errors.print(f"{job.out}:", *str(error).split())
             failures += 1
     if failures:
-        raise InputError(f"{failures} of {len(pending)} jobs failed; the others are finished")
-
-
-def _load(
-    model: str,
-    adapter: Text,
-    depth_model: Text,
-    landmark_models: Text,
-    state: Any,
-    share_video: bool,
-) -> Any:
-    import diffusers
-
-    from remove_diffusers.pipeline import load_pipeline
-    from remove_diffusers.tracking import LandmarkModels
-
-    pipe = load_pipeline(model, adapter, state.device)
-    pipe.depth_model = depth_model or pipe.depth_model
-    if landmark_models:
-        pipe.landmark_models = LandmarkModels(landmark_models)
-    if share_video:
-        pipe.enable_parallelism(diffusers.ContextParallelConfig(ulysses_degree=state.num_processes))
-    plan = pipe.fit_to_device(state.device)
-    output.print(f"Running {model} on {state.device} ({plan.replace('_', ' ')}).")
-    return pipe
+        raise InputError(f"{failures} of {len(mine)} jobs failed; the others are finished")

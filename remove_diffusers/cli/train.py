@@ -34,4 +34,4 @@ def train(
             loss = fmean(trainer.losses[-STEPS_PER_LINE:])
             output.print(f"Step {step} of {config.steps}: loss {loss:.4f}")
     if speaks:
-        summarise(sorted(config.out.iterdir()))
+        summarise(sorted(config.out.glob("[!.]*")))

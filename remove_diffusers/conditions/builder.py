@@ -95,10 +95,13 @@ class ConditionBuilder:
         if isinstance(motion, str | os.PathLike):
             motion = Motion.load(motion)
         self.models = SceneModels(body or AnnyBody(), landmark_models, depth_model)
-        self.options = RenderOptions(
-            self.models.body, load_rasterizer(rasterizer), drawing_device(device)
-        )
+        self.rasterizer, self.device = load_rasterizer(rasterizer), device
         self.appearance, self.motion = portrait, motion
+
+    def check(self) -> None:
+        """Raise now if a model cannot be had, or if Warp cannot start."""
+        self.models.check()
+        drawing_device(self.device)
 
     def __call__(self, video: VideoSource, size: Size | None = None, **known: Any) -> Conditions:
         """`recover` the video, and draw it from this builder's camera."""
@@ -126,6 +129,8 @@ class ConditionBuilder:
         video = read_video(video, self.motion.fps if self.motion else None)
         if self.motion and len(video) == 1:
             video = replace(video, fps=self.motion.fps).resampled(length=len(self.motion))
+        device = drawing_device(self.device)
+        options = RenderOptions(self.models.body, self.rasterizer, device, training)
         known = (self.motion, self.appearance, self.subject, self.refine, mask, background_depth)
         scene = resumable("scene", Scene, partial(recover_scene, video, self.models, *known))
-        return RecoveredClip(video, scene, replace(self.options, training=training))
+        return RecoveredClip(video, scene, options)

@@ -1,4 +1,4 @@
-"""The control LoRA: trained with PEFT, stored as diffusers stores LoRAs, worn for one pass.
+"""The control LoRA: trained with PEFT, stored as diffusers stores LoRAs, applied for one pass.
 
 It is never injected. The transformer is shared with a stock pipeline, where `unload_lora_weights`,
 `fuse_lora`, `disable_lora` or a LoRA scale would silently drop or change an injected adapter, and
@@ -7,7 +7,7 @@ It is never injected. The transformer is shared with a stock pipeline, where `un
 
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -46,15 +46,10 @@ class ControlLora:
     settings: dict[str, Any]  # arguments of PEFT's `LoraConfig`
 
     @classmethod
-    def from_peft(
-        cls,
-        transformer: Any,
-        adapter_name: str = "default",
-        state_dict: Mapping[str, Tensor] | None = None,
-    ) -> Self:
-        """A copy of an adapter in training. Give `state_dict` if the transformer is sharded."""
-        weights = get_peft_model_state_dict(transformer, state_dict, adapter_name)
-        config = transformer.peft_config[adapter_name].to_dict()
+    def from_peft(cls, transformer: Any) -> Self:
+        """A copy of the adapter that is being trained."""
+        weights = get_peft_model_state_dict(transformer)
+        config = transformer.peft_config["default"].to_dict()
         return cls(
             {_PREFIX + key: value.detach().cpu().clone() for key, value in weights.items()},
             {k: sorted(config[k]) if isinstance(config[k], set) else config[k] for k in _SETTINGS},
@@ -129,7 +124,7 @@ def _key(layer: str, half: str) -> str:
 
 
 class _Adapted(nn.Module):
-    """A layer plus a low-rank update, held in plain tensors so that offloading leaves it be."""
+    """A layer plus a low-rank update, held in plain tensors which offloading does not move."""
 
     def __init__(self, layer: nn.Module, down: Tensor, up: Tensor, scale: float) -> None:
         super().__init__()

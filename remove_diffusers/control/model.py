@@ -1,7 +1,6 @@
 """`MeshDepthControlModel`: guide latents in, an offset for each of the video's tokens out."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Self
 
 import torch
@@ -14,14 +13,6 @@ from remove_diffusers.guides import DepthEncoding
 
 FORMAT_VERSION = 1
 SLOTS = ("mesh", "depth")
-
-
-@dataclass
-class ControlSignal:
-    """What `Backbone.attach` adds to a transformer. It may be changed between steps."""
-
-    tokens: Tensor  # (B, inner_dim, frames, rows, columns), one for each patch of the video
-    reference: Tensor | None = None  # (inner_dim,), fills one more frame before the video
 
 
 class MeshDepthControlModel(ModelMixin, ConfigMixin):
@@ -72,7 +63,7 @@ class MeshDepthControlModel(ModelMixin, ConfigMixin):
             return layer
 
         self.slots = nn.ModuleDict({slot: projection(latent_channels) for slot in SLOTS})
-        # Four mask channels, then the latents: see `WanBackbone.encode_start`.
+        # Four mask channels, then the latents: see `FunControl.extra_latents`.
         self.start = projection(4 + latent_channels) if fun_control else None
         self.reference = nn.Parameter(torch.zeros(inner_dim)) if fun_control else None
 
@@ -86,12 +77,13 @@ class MeshDepthControlModel(ModelMixin, ConfigMixin):
         guides: Mapping[str, Tensor],
         strengths: Mapping[str, float | Tensor] | None = None,
         start: Tensor | None = None,
-    ) -> ControlSignal:
-        """
+    ) -> Tensor:
+        """An offset for each patch of the video, (B, inner_dim, frames, rows, columns).
+
         Args:
             guides: Latents (B, C, F, h, w) by slot, from `Backbone.encode_video`.
             strengths: A factor by slot: a number, or (B,) to drop guides from single samples.
-            start: From `WanBackbone.encode_start`, for `fun_control` weights only.
+            start: From `FunControl.extra_latents`, for `fun_control` weights only.
         """
         terms = []
         for slot, latents in guides.items():
@@ -99,12 +91,9 @@ class MeshDepthControlModel(ModelMixin, ConfigMixin):
             scaled = latents * strength.view(-1, 1, 1, 1, 1)
             terms.append(self.slots[slot](scaled.to(self.dtype)))
         if self.start is not None:
-            if start is None:
-                raise InputError("weights from Wan2.2-Fun-Control need the `start` latents")
+            assert start is not None
             terms.append(self.start(start.to(self.dtype)))
-        # Offloading may take the parameter away once this call returns.
-        reference = None if self.reference is None else self.reference.clone()
-        return ControlSignal(sum(terms[1:], terms[0]), reference)
+        return sum(terms[1:], terms[0])
 
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: Any, **kwargs: Any) -> Self:

@@ -19,6 +19,7 @@ SETTINGS: dict[str, Any] = {
     "width": SIZE[0],
     "height": SIZE[1],
     "num_frames": FRAMES,
+    "fps": FPS,
     "num_inference_steps": 4,
     "guidance_scale": 1.0,
     "max_sequence_length": 8,

@@ -1,27 +1,24 @@
 """`run_demo`: steps 2 to 5 on a clip that the project draws."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 import torch
-from torch import Tensor
 
 from remove_diffusers.background.filters import resize
-from remove_diffusers.conditions import ConditionBuilder, RecoveredClip
+from remove_diffusers.conditions import RecoveredClip, usual_guides
 from remove_diffusers.conditions.preview import Preview
-from remove_diffusers.conditions.writing import write_report
 from remove_diffusers.demo import miniature
 from remove_diffusers.demo.damage import damaged
 from remove_diffusers.demo.staging import still_camera
 from remove_diffusers.errors import InputError
-from remove_diffusers.files import PathLike, refuse_overwrite
+from remove_diffusers.files import PathLike
 from remove_diffusers.motion import Motion, fit_joints, refine_motion
 from remove_diffusers.motion.formats import read_motion_file
-from remove_diffusers.progress import Timings
+from remove_diffusers.results import claim
 from remove_diffusers.synthetic import DrawnClip, builtin_motion, draw_clip
 from remove_diffusers.video import Video, read_video, write_video
 
@@ -36,72 +33,38 @@ def run_demo(out: PathLike, motion: PathLike | None = None) -> tuple[list[Path],
 
     With a motion file, its opening takes the place of the built-in clip's recovered motion.
     """
-    paths = [Path(out, name) for name in NAMES]
-    refuse_overwrite(paths, [motion])
-    timings = Timings()
-    given = None if motion is None else _opening(motion)
-    Path(out).mkdir(parents=True, exist_ok=True)
-    clip = _recover_broken_clip(timings) if given is None else _stage(given, timings)
-    conditions = clip.conditions(size=miniature.SIZE)
-    conditions.save(out)
+    with claim(out, "demo", NAMES, inputs=[motion]) as results:
+        report: dict[str, Any] = {"model": "miniature"}
+        if motion is None:
+            drawn = broken_clip()
+        else:
+            given, report["motion"] = refine_motion(_opening(motion))
+            if (seconds := len(given) / given.fps) < _SECONDS - 0.1:
+                report["notes"] = [f"The motion lasts {seconds:.1f} s, so its last pose holds."]
+            drawn = _drawn(given.resampled(miniature.FPS, miniature.FRAMES), miniature.DRAWN_SIZE)
 
-    with timings.step("guided"):
-        made = miniature.load_miniature()(
-            image=clip.video.resampled(miniature.SIZE)[0],
+        pipe = miniature.load_miniature()
+        # The empty room's true depth stands in for the depth model, a download of 1.4 GB.
+        pipe.depth_model = lambda picture: resize(drawn.background_depth[0], picture.shape[1::-1])
+        builder = pipe.condition_builder(motion=drawn.motion if motion else None)
+        made = pipe(
+            coarse_video=builder.recover(read_video(drawn.frames, drawn.motion.fps)),
             prompt=miniature.PROMPT,
-            mesh_video=conditions.mesh,
-            depth_video=conditions.depth_video(),
             generator=torch.Generator().manual_seed(SEED),
             **miniature.SETTINGS,
         )
-    guided = read_video(made.frames[0], miniature.FPS)
-    *_, guided_path, preview_path, report_path = paths
-    write_video(guided_path, guided, miniature.FPS, generated=True)
-    titles = (
-        "broken clip" if given is None else "drawn clip",
-        "repaired",
-        "mesh",
-        "depth",
-        "guided",
-    )
-    write_video(preview_path, _preview(clip, guided, titles), miniature.FPS, generated=True)
-
-    report = {"model": "miniature", **conditions.report}
-    report["seconds"] |= timings
-    write_report(report_path, report)
-    return paths, report
+        folder, guided = results.staging, read_video(made.frames[0], made.fps)
+        report = made.conditions[0].write(folder, usual_guides(), preview=False) | report
+        write_video(folder / "guided.mp4", guided, made.fps, generated=True)
+        panels = _preview(made.clips[0], guided, "drawn clip" if motion else "broken clip")
+        write_video(folder / "preview.mp4", panels, made.fps, generated=True)
+        return results.finish(report), report
 
 
-def _recover_broken_clip(timings: Timings) -> RecoveredClip:
-    """Only the clip's pixels and its empty room's depth are passed on; the motion is tracked."""
-    with timings.step("draw_clip"):
-        motion = builtin_motion(round(_SECONDS * _TRACKED_FPS), _TRACKED_FPS)
-        drawn = _drawn(damaged(motion), _TRACKED_SIZE)
-
-    def room_depth(picture: Tensor) -> Tensor:
-        """Stands in for the depth model, which is a download of 1.4 GB."""
-        return resize(drawn.background_depth[0], (picture.shape[1], picture.shape[0]))
-
-    builder = ConditionBuilder(depth_model=room_depth, device="cpu")
-    clip = builder.recover(read_video(drawn.frames, _TRACKED_FPS))
-    timing: dict[str, Any] = {"fps": miniature.FPS, "length": miniature.FRAMES}
-    return replace(
-        clip, video=clip.video.resampled(**timing), motion=clip.motion.resampled(**timing)
-    )
-
-
-def _stage(given: Motion, timings: Timings) -> RecoveredClip:
-    with timings.step("motion"):
-        repaired, report = refine_motion(given)
-    with timings.step("draw_clip"):
-        drawn = _drawn(repaired.resampled(miniature.FPS, miniature.FRAMES), miniature.DRAWN_SIZE)
-    builder = ConditionBuilder(motion=drawn.motion, device="cpu")
-    clip = builder.recover(drawn.frames, background_depth=drawn.background_depth[0])
-    seconds = len(given) / given.fps
-    notes = [f"The motion lasts {seconds:.1f} s, so its last pose holds."] * (
-        seconds < _SECONDS - 0.1
-    )
-    return replace(clip, report=clip.report | {"motion": report, "notes": notes})
+def broken_clip() -> DrawnClip:
+    """A drawn person who shakes, slides and twitches, as a video model's people do."""
+    motion = builtin_motion(round(_SECONDS * _TRACKED_FPS), _TRACKED_FPS)
+    return _drawn(damaged(motion), _TRACKED_SIZE)
 
 
 def _drawn(motion: Motion, size: tuple[int, int]) -> DrawnClip:
@@ -121,12 +84,11 @@ def _opening(path: PathLike) -> Motion:
     return fit_joints(source.joints[frames], source.joint_names, source.fps)
 
 
-def _preview(clip: RecoveredClip, guided: Video, titles: tuple[str, ...]) -> Iterator[np.ndarray]:
-    size = miniature.DRAWN_SIZE
+def _preview(clip: RecoveredClip, guided: Video, source: str) -> Iterator[np.ndarray]:
+    size, titles = miniature.DRAWN_SIZE, (source, "repaired", "mesh", "depth", "guided")
     conditions = clip.conditions(size=size)
-    panels = Preview(clip.video, size, clip.body).frames(
-        conditions, conditions.depth_video()[..., 0]
-    )
+    guides = [conditions.mesh, conditions.depth_video()]
+    panels = Preview(conditions).frames(slice(0, len(conditions)), guides)
     bar = np.zeros((24, size[0] * len(titles), 3), np.uint8)
     for number, title in enumerate(titles):
         corner = (number * size[0] + 6, 17)

@@ -25,7 +25,8 @@ from remove_diffusers.evaluation.results import Evaluation, SetResult
 from remove_diffusers.evaluation.sets import Clip, Clips, check_alike, find_clips, find_sets, pair
 from remove_diffusers.evaluation.vbench import DIMENSIONS, VBench
 from remove_diffusers.evaluation.video_metrics import Networks, VideoMetrics
-from remove_diffusers.files import PathLike, atomic_path
+from remove_diffusers.files import PathLike
+from remove_diffusers.results import claim
 from remove_diffusers.tracking import LandmarkModels
 from remove_diffusers.video import Video, read_video
 
@@ -66,23 +67,19 @@ def evaluate(
     opened = _open_all(sets, truths)
     benches = _check_benches(settings)
     networks = _load_networks(settings, has_reference=bool(truths))
-    Path(out).mkdir(parents=True, exist_ok=True)
 
-    with TemporaryDirectory() as scratch:
+    with claim(out, "evaluate", OUTPUT_NAMES) as results, TemporaryDirectory() as scratch:
         run = _Run(sets, truths, opened, networks, Gallery(Path(scratch)))
         names = sorted({name for clips in sets.values() for name in clips})
         for name in progress.track(names, "Evaluating", len(names)):
             run.measure(name)
         evaluation = run.finish(_not_asked_for(settings, has_reference=bool(truths)), benches)
-        metrics, details, table, report = (Path(out, name) for name in OUTPUT_NAMES)
+        metrics, details, table, report = (results.staging / name for name in OUTPUT_NAMES)
         write_report(evaluation, run.gallery, report)
-    for path, text in (
-        (table, evaluation.markdown()),
-        (details, json.dumps(evaluation.details, indent=2, allow_nan=False) + "\n"),
-        (metrics, json.dumps(evaluation.metrics, indent=2, allow_nan=False) + "\n"),
-    ):
-        with atomic_path(path) as partial:
-            partial.write_text(text, encoding="utf-8")
+        table.write_text(evaluation.markdown(), encoding="utf-8")
+        for path, content in ((details, evaluation.details), (metrics, evaluation.metrics)):
+            path.write_text(json.dumps(content, indent=2, allow_nan=False) + "\n", encoding="utf-8")
+        results.finish()
     return evaluation
 
 

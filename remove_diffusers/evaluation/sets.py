@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from remove_diffusers.errors import InputError
+from remove_diffusers.results import is_mid_run
 from remove_diffusers.video import VIDEO_SUFFIXES, Video, read_video
 from remove_diffusers.video.images import IMAGE_SUFFIXES
 
@@ -42,6 +43,8 @@ def find_sets(sources: Sequence[Path]) -> dict[str, Clips]:
     for source in sources:
         if source in single_runs:
             continue
+        if is_mid_run(source):
+            raise InputError(f"{source} holds a run that has not finished; run its command again.")
         runs = [path for path in _entries(source) if _is_run(path)] if source.is_dir() else []
         found += [(source, *item) for item in _run_sets(runs).items()]
         if not runs:
@@ -117,15 +120,18 @@ def _is_video(path: Path) -> bool:
 
 
 def _is_run(path: Path) -> bool:
-    return (path / "guided.mp4").is_file() and (path / "mesh.mp4").is_file()
+    made = any((path / name).is_file() for name in ("mesh.mp4", "report.json"))
+    return made and (path / "guided.mp4").is_file() and not is_mid_run(path)
 
 
 def _run_sets(runs: list[Path]) -> dict[str, Clips]:
     coarse, guided = [], []
     for run in runs:
-        job = _job(run)
+        job, mesh = _job(run), run / "mesh.mp4"
         prompt, given = job.get("prompt"), job.get("coarse_video")
-        guided.append((run.name, Clip(run / "guided.mp4", run / "mesh.mp4", prompt)))
+        guided.append(
+            (run.name, Clip(run / "guided.mp4", mesh if mesh.is_file() else None, prompt))
+        )
         if given and Path(given).exists():
             coarse.append((run.name, Clip(Path(given), prompt=prompt, fit_to=run / "guided.mp4")))
         elif not given and "motion" not in job and (run / "coarse.mp4").is_file():

@@ -9,7 +9,6 @@ from huggingface_hub import ModelCard, ModelCardData
 
 from remove_diffusers.backbones import BACKBONES
 
-FUN_CONTROL_REPO = "alibaba-pai/Wan2.2-Fun-5B-Control"
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 
 
@@ -18,13 +17,17 @@ def model_card(
     kind: Literal["adapter", "pipeline"],
     repo_id: str | None = None,
     training: str = "",
+    source_repo: str | None = None,
 ) -> ModelCard:
-    """The card for a control model's config. `training` is Markdown on how it was trained."""
+    """The card for a control model's config.
+
+    `training` is Markdown on how it was trained, and `source_repo` the public weights it came from.
+    """
     backbone = BACKBONES[control["backbone"]]
     # A base that is a local folder has no place in the Hub's metadata, nor its path in a card.
     base = control["base_model"]
     on_hub = _HUB_ID.fullmatch(base) and not Path(base).exists()
-    parents = [base] * bool(on_hub) + [FUN_CONTROL_REPO] * control["fun_control"]
+    parents = [base] * bool(on_hub) + ([source_repo] if source_repo else [])
     custom_license = backbone.license == "other"
     metadata = ModelCardData(
         library_name="diffusers",
@@ -47,6 +50,6 @@ def model_card(
         control=control,
         base=base if on_hub else "path/to/base",
         repo=repo_id or f"path/to/{kind}",
-        fun_control_repo=FUN_CONTROL_REPO,
+        source_repo=source_repo,
         training=training,
     )

@@ -6,14 +6,16 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, Self
 
+import torch
 from diffusers import DiffusionPipeline
 from huggingface_hub import snapshot_download
+from safetensors.torch import load_file
 
 from remove_diffusers.errors import InputError
-from remove_diffusers.files import PathLike
+from remove_diffusers.files import PathLike, scratch_folder, use_default_modes
+from remove_diffusers.results import file_stamps
 from remove_diffusers.tracking import LandmarkModels
 
 BASE_COMPONENTS = ("tokenizer", "text_encoder", "vae", "transformer", "scheduler")
@@ -47,7 +49,7 @@ class PackedLandmarkModels(LandmarkModels):
 
 
 def add_entry_points(root: Path) -> None:
-    """Point a saved pipeline's index at files of imports, which a Hub download insists on."""
+    """Point a saved pipeline's index at files of imports, which a Hub download requires."""
     path = root / DiffusionPipeline.config_name
     index = json.loads(path.read_bytes())
     index = {key: value for key, value in index.items() if value != [None, None]}
@@ -97,6 +99,21 @@ def local_folder(source: PathLike, **hub_options: Any) -> Path:
         raise InputError(f"{source} is not a folder or a reachable Hub repo: {cause}") from error
 
 
+def repo_version(source: str) -> Any:
+    """Changes whenever the files of a folder or Hub repo do. A snapshot is named by its commit."""
+    if Path(source).is_dir():
+        return file_stamps(source)
+    return source, local_folder(source, allow_patterns="*.json").name
+
+
+def stored_dtype(folder: Path) -> torch.dtype | None:
+    """That of a model's weights on disk. Loaded in it, they stay mapped and take no memory."""
+    tensors = [
+        tensor for path in folder.glob("*.safetensors") for tensor in load_file(path).values()
+    ]
+    return max(tensors, key=torch.numel).dtype if tensors else None
+
+
 @contextmanager
 def staged(folder: PathLike, last: str, owned: Sequence[str]) -> Iterator[Path]:
     """A scratch folder whose files join `folder` when the block succeeds.
@@ -105,10 +122,10 @@ def staged(folder: PathLike, last: str, owned: Sequence[str]) -> Iterator[Path]:
     parts never load together. Entries that match `owned` and were not written again are removed.
     """
     folder = Path(folder)
-    folder.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
-        yield Path(scratch)
-        written = [path.relative_to(scratch) for path in Path(scratch).rglob("*") if path.is_file()]
+    with scratch_folder(folder) as scratch:
+        yield scratch
+        use_default_modes(scratch)
+        written = [path.relative_to(scratch) for path in scratch.rglob("*") if path.is_file()]
         (folder / last).unlink(missing_ok=True)
         for pattern in owned:
             for path in folder.glob(pattern):

@@ -34,7 +34,7 @@ def check_scheduler(scheduler: Any) -> None:
 
 
 def check_ranks(transformer: Any, lengths: tuple[int, ...]) -> None:
-    """Context parallelism deals each sequence out in equal shares."""
+    """Context parallelism splits each sequence into equal parts."""
     config = getattr(transformer._parallel_config, "context_parallel_config", None)
     if config is None or config.ulysses_anything or config.ring_anything:
         return

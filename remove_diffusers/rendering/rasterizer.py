@@ -16,14 +16,12 @@ from remove_diffusers.errors import InputError
 from remove_diffusers.files import cache_dir
 from remove_diffusers.progress import muted_stderr
 from remove_diffusers.rendering import kernels
-from remove_diffusers.rendering.memory import Recycler
 
 Rasterizer = Callable[..., tuple[Tensor, Tensor]]
 """A function with the arguments and results of `render_mesh`."""
 
 DEFAULT_SKIN = (222, 176, 148)
 _FRAMES_PER_CPU_LAUNCH = 3  # enough to hide the launch's cost, few enough to stay in cache
-_RGB, _DEPTH = Recycler(np.uint8), Recycler(np.float32)
 
 
 @dataclass(frozen=True)
@@ -116,14 +114,13 @@ def _draw_on_cpu(
 ) -> tuple[Tensor, Tensor]:
     """Warp runs a CPU launch on one thread, so each of our threads takes whole frames."""
     count = len(points)
-    rgb = _RGB.empty(count, size[1], size[0], 3)
-    depth = _DEPTH.empty(count, size[1], size[0])
+    # NumPy's zeros are pages that the system clears only when they are drawn on.
+    rgb = torch.from_numpy(np.zeros((count, size[1], size[0], 3), np.uint8))
+    depth = torch.from_numpy(np.zeros((count, size[1], size[0]), np.float32))
 
     def draw(start: int) -> None:
         frames = slice(start, min(start + _FRAMES_PER_CPU_LAUNCH, count))
         screen = _project(surface, points[frames], K[frames], threads=1)
-        rgb[frames].numpy().fill(0)
-        depth[frames].numpy().view(np.uint8).fill(0)
         inputs = [surface, screen, None if decal is None else decal[frames], 1, False]
         targets = [wp.from_torch(rgb[frames], wp.vec3ub), wp.from_torch(depth[frames])]
         wp.launch(kernels.draw, (len(screen), 1), inputs, targets, device="cpu")

@@ -24,7 +24,7 @@ from remove_diffusers.files import (
     refuse_overwrite,
 )
 from remove_diffusers.results.fingerprints import digest, fingerprint
-from remove_diffusers.results.record import RECORD, STATE, Record, read_record
+from remove_diffusers.results.record import RECORD, RUN, SCORES, Record, read_record
 
 REPORT, REPORT_VERSION = "report.json", 1
 # A run of these commands remakes everything that a run of the named one holds.
@@ -50,36 +50,37 @@ def claim(
     """
     folder, inputs = Path(folder), list(inputs)
     refuse_overwrite([folder / name for name in names], inputs)
-    (folder / STATE).mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / STATE / "lock", blocking=False)
+    state = folder / (SCORES if command == "evaluate" else RUN)
+    state.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(state / "lock", blocking=False)
     try:
         lock.acquire()
     except Timeout:
         raise InputError(f"another run is writing in {folder}; use another folder") from None
     run = secrets.token_hex(12) if settings is None else fingerprint(__version__, settings)
     try:
-        results = Results(folder, Record(command=command, run=run), inputs)
+        results = Results(state, Record(command=command, run=run), inputs)
         results.check(names, exclusive)
         yield results
     finally:
         lock.release()
-        if not any(path.is_file() and path.name != "lock" for path in folder.glob(f"{STATE}/**/*")):
-            shutil.rmtree(folder / STATE, ignore_errors=True)
+        if not any(path.is_file() and path.name != "lock" for path in state.rglob("*")):
+            shutil.rmtree(state, ignore_errors=True)
 
 
 def is_mid_run(folder: Path) -> bool:
     """Whether `folder` holds files of a run that has not finished."""
-    record = read_record(folder) if (folder / RECORD).exists() else None
+    record = read_record(folder, RUN) if (folder / RUN / RECORD).exists() else None
     return record is not None and (not record.finished or record.replacing is not None)
 
 
 class Results:
     """Write files to `staging`, `publish` them as steps end, and `finish`. Get one from `claim`."""
 
-    def __init__(self, folder: Path, run: Record, inputs: list[object]) -> None:
-        self.folder, self._run, self._inputs = folder, run, inputs
-        self.staging, self.steps = (folder / STATE / run.run / name for name in ("files", "steps"))
-        self._record = read_record(folder)
+    def __init__(self, state: Path, run: Record, inputs: list[object]) -> None:
+        self.folder, self._state, self._run, self._inputs = state.parent, state, run, inputs
+        self.staging, self.steps = (state / run.run / name for name in ("files", "steps"))
+        self._record = read_record(self.folder, state.name)
         if self._record and self._record.replacing is not None:
             self._move_in(self._record)
 
@@ -108,7 +109,7 @@ class Results:
             raise InputError(f"{self.folder} holds other files; use a new folder")
         if not self.finished:
             self._refuse_to_replace(names)
-        for parent in (self.folder, self.folder / STATE):
+        for parent in (self.folder, self._state):
             for scratch in parent.glob(f"{SCRATCH_PREFIX}*"):
                 shutil.rmtree(scratch, ignore_errors=True)
         shutil.rmtree(self.staging, ignore_errors=True)
@@ -123,15 +124,18 @@ class Results:
     def finish(self, report: dict[str, Any] | None = None, drop: Sequence[str] = ()) -> list[Path]:
         """Make the folder hold this run's files, less those in `drop`, and return their paths."""
         if report is not None:
-            text = json.dumps({"format_version": REPORT_VERSION} | report, indent=2)
+            files = [name for name in self._files(drop) if name != REPORT]
+            head = {"format_version": REPORT_VERSION, "fingerprint": self._run.run, "files": files}
+            text = json.dumps(head | report, indent=2)
             with atomic_path(self.staging / REPORT) as partial:
                 partial.write_text(text + "\n", encoding="utf-8")
         self._commit(finished=True, drop=drop)
-        for leftover in (self.folder / STATE).glob("*/"):
+        for leftover in self._state.glob("*/"):
             shutil.rmtree(leftover, ignore_errors=True)
         return self.paths
 
-    def _commit(self, finished: bool, drop: Sequence[str] = ()) -> None:
+    def _files(self, drop: Sequence[str]) -> dict[str, str | None]:
+        """The digest of each file of this run: published, staged, or read from the folder."""
         staged = {path.name: digest(path) for path in sorted(self.staging.glob("[!.]*"))}
         self._refuse_to_replace(list(staged))
         held = self._record or self._run
@@ -140,8 +144,11 @@ class Results:
             for name, value in held.files.items()
             if held.run == self._run.run or is_one_of(self.folder / name, self._inputs)
         }
-        files = {name: value for name, value in (kept | staged).items() if name not in drop}
-        changes = {"finished": finished, "files": files, "replacing": held.files}
+        return {name: value for name, value in (kept | staged).items() if name not in drop}
+
+    def _commit(self, finished: bool, drop: Sequence[str] = ()) -> None:
+        before = self._record.files if self._record else {}
+        changes = {"finished": finished, "files": self._files(drop), "replacing": before}
         self._write(record := self._run.model_copy(update=changes))
         try:
             self._move_in(record)
@@ -151,7 +158,7 @@ class Results:
 
     def _move_in(self, record: Record) -> None:
         """Safe to repeat. The report leaves first and arrives last, as it marks a whole run."""
-        staging, before = self.folder / STATE / record.run / "files", record.replacing or {}
+        staging, before = self._state / record.run / "files", record.replacing or {}
         arriving = [name for name in record.files if (staging / name).exists()]
         leaving = [REPORT] * (REPORT in arriving) + [n for n in before if n not in record.files]
         for name in leaving:
@@ -162,7 +169,7 @@ class Results:
         self._write(record.model_copy(update={"replacing": None}))
 
     def _write(self, record: Record) -> None:
-        with atomic_path(self.folder / RECORD) as partial:
+        with atomic_path(self._state / RECORD) as partial:
             partial.write_text(record.model_dump_json(indent=1), encoding="utf-8")
         self._record = record
 

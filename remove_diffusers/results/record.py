@@ -12,8 +12,8 @@ from pydantic import BaseModel, StringConstraints, ValidationError
 from remove_diffusers.errors import InputError
 from remove_diffusers.results.fingerprints import digest
 
-STATE = ".remove-diffusers"
-RECORD = f"{STATE}/record.json"
+# Scores have a record of their own, so that they may lie beside the run that they score.
+RUN, SCORES, RECORD = ".remove-diffusers", ".remove-diffusers-scores", "record.json"
 FileName = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$")]
 
 _GUIDES = ["motion.npz", "mesh.mp4", "depth.mp4"]
@@ -35,17 +35,17 @@ class Record(BaseModel):
     replacing: dict[FileName, str | None] | None = None
 
 
-def read_record(folder: Path) -> Record | None:
+def read_record(folder: Path, state: str) -> Record | None:
     """None if no run of ours has written in `folder`."""
-    if not (folder / RECORD).exists():
-        return _infer_record(folder)
+    if not (path := folder / state / RECORD).exists():
+        return _infer_record(folder, state)
     try:
-        return Record.model_validate_json((folder / RECORD).read_bytes())
+        return Record.model_validate_json(path.read_bytes())
     except ValidationError:
-        raise InputError(f"{folder / RECORD} is damaged or too new; use another folder") from None
+        raise InputError(f"{path} is damaged or too new; use another folder") from None
 
 
-def _infer_record(folder: Path) -> Record | None:
+def _infer_record(folder: Path, state: str) -> Record | None:
     """0.1.0 kept no record, so its folders are known by the content of their files."""
 
     def record(command: str, names: list[str], last: str | None = None) -> Record:
@@ -54,6 +54,9 @@ def _infer_record(folder: Path) -> Record | None:
         files = {path.name: digest(path) for path in paths if path.stat().st_mtime <= newest}
         return Record(command=command, finished=bool(last), files=files)
 
+    if state == SCORES:
+        ours = "protocols" in _versioned_json(folder / "details.json")
+        return record("evaluate", _EVALUATION, "details.json") if ours else None
     report = _versioned_json(folder / "report.json")
     if report.keys() >= {"job", "files", "fingerprint"}:
         coarse = ["coarse.mp4"] * ("coarse.mp4" in str(report["files"]))
@@ -62,8 +65,6 @@ def _infer_record(folder: Path) -> Record | None:
         return record("demo", [*_CONDITIONS, "guided.mp4"], "report.json")
     if report.keys() >= {"seconds", "depth_encoding"}:
         return record("conditions", _CONDITIONS, "report.json")
-    if "protocols" in _versioned_json(folder / "details.json"):
-        return record("evaluate", _EVALUATION, "details.json")
     if (folder / ".coarse-receipt").exists():
         return record("generate", ["coarse.mp4", *_CONDITIONS[:-1], "guided.mp4", *_LATENTS])
     if any(re.fullmatch(r"[0-9a-f]{24}", p.stem) for p in folder.glob("prompts/*.safetensors")):

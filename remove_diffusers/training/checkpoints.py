@@ -8,12 +8,10 @@ from typing import Any
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
-from torch import Tensor
-from torch.distributed.tensor import DTensor, distribute_tensor
 
 from remove_diffusers.errors import InputError
 from remove_diffusers.files import atomic_path
-from remove_diffusers.training.model import GuidedTransformer, whole
+from remove_diffusers.training.model import GuidedTransformer
 
 FORMAT_VERSION = 1
 _MOMENTS = ("exp_avg", "exp_avg_sq")
@@ -31,11 +29,11 @@ class Checkpoints:
     def save(
         self, model: GuidedTransformer, optimizer: Any, losses: list[float], is_writer: bool
     ) -> None:
-        """Every process must call this. There is one loss for each step taken."""
+        """There is one loss for each step taken."""
         tensors = {"losses": torch.tensor(losses)}
         for name, weight in model.trained().items():
-            tensors[name] = whole(weight)
-            tensors |= {f"{key}/{name}": whole(optimizer.state[weight][key]) for key in _MOMENTS}
+            tensors[name] = weight.detach().cpu()
+            tensors |= {f"{key}/{name}": optimizer.state[weight][key].cpu() for key in _MOMENTS}
         if not all(each.isfinite().all() for each in tensors.values()):
             raise InputError(
                 f"the weights are not finite after step {len(losses)}; {self.advice()}"
@@ -59,7 +57,7 @@ class Checkpoints:
         except SafetensorError:
             raise InputError(f"{paths[-1]} is damaged; delete it to use the one before") from None
         for key, value in {"format_version": FORMAT_VERSION, **self.run}.items():
-            if stored.get(key) != value:
+            if stored.get(key, value) != value:
                 raise InputError(
                     f"{self.folder.parent} holds a run whose {key} was {stored.get(key)}, not "
                     f"{value}; change it back, or train into a new folder"
@@ -67,8 +65,8 @@ class Checkpoints:
         losses = tensors["losses"].tolist()
         for name, weight in model.trained().items():
             with torch.no_grad():
-                weight.copy_(_placed_like(weight, tensors[name]))
-            state = {key: _placed_like(weight, tensors[f"{key}/{name}"]) for key in _MOMENTS}
+                weight.copy_(tensors[name])
+            state = {key: tensors[f"{key}/{name}"].to(weight.device, copy=True) for key in _MOMENTS}
             step = torch.tensor(float(len(losses)), device=weight.device)
             optimizer.state[weight] = state | {"step": step}
         return losses
@@ -77,9 +75,3 @@ class Checkpoints:
         """What to do about a run that has blown up."""
         kept = f"{paths[-1]} is the last good checkpoint. " if (paths := self.paths()) else ""
         return f"{kept}Check the data, or lower learning_rate"
-
-
-def _placed_like(weight: Tensor, values: Tensor) -> Tensor:
-    if isinstance(weight, DTensor):
-        return distribute_tensor(values, weight.device_mesh, weight.placements)
-    return values.to(weight.device, copy=True)

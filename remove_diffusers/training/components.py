@@ -1,6 +1,8 @@
-"""Single parts of a base model's repo, so that each job holds only what it runs."""
+"""What `prepare` and `train` share: their folder, and single parts of a base model's repo."""
 
+from contextlib import nullcontext
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -8,11 +10,19 @@ from accelerate.utils import parse_flag_from_env
 
 from remove_diffusers.errors import InputError
 from remove_diffusers.hub import repos
+from remove_diffusers.results import claim
 
 
 def on_cpu() -> bool:
     """accelerate joins CPU processes into one job only when it is told that they are on a CPU."""
     return parse_flag_from_env("ACCELERATE_USE_CPU") or not torch.accelerator.is_available()
+
+
+def claim_on_main(state: Any, folder: Path, command: str, names: list[str]) -> Any:
+    """Only the main process holds the folder, and gets its `Results`; the others get None."""
+    if not state.is_main_process:
+        return nullcontext()
+    return claim(folder, command, names, exclusive=True)
 
 
 def load_component(repo: str, name: str, dtype: torch.dtype | None = None) -> Any:

@@ -1,13 +1,12 @@
 """The settings of a training run, and the TOML recipes that hold them."""
 
 import tomllib
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from remove_diffusers.errors import InputError
+from remove_diffusers.errors import InputError, explain
 from remove_diffusers.files import PathLike
 from remove_diffusers.training.captions import read_text
 
@@ -91,7 +90,11 @@ class TrainingConfig(_Strict):
         """The settings that a resumed run must keep. The batch counts only as a whole."""
         free = {"model", "data", "out", "steps", "batch_size", "accumulation", "compile", "workers"}
         free |= {"gradient_checkpointing", "checkpoint_every", "keep_checkpoints"}
-        return self.model_dump(exclude=free | {"validate_every", "validation", "trackers"})
+        settings = self.model_dump(exclude=free | {"validate_every", "validation", "trackers"})
+        # The rate of every step on a cosine schedule depends on how many there are.
+        return settings | (
+            {"cosine schedule's length": self.steps} if self.schedule == "cosine" else {}
+        )
 
 
 def read_config(recipe: PathLike, **overrides: Any) -> TrainingConfig:
@@ -105,16 +108,4 @@ def read_config(recipe: PathLike, **overrides: Any) -> TrainingConfig:
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not TOML: {error}") from None
     except ValidationError as error:
-        raise InputError(f"{path}: {'; '.join(map(_explain, error.errors()))}") from None
-
-
-def _explain(fault: Any) -> str:
-    key = ".".join(map(str, fault["loc"]))
-    if fault["type"] == "extra_forbidden":
-        near = get_close_matches(key, TrainingConfig.model_fields, n=1)
-        return f"{key} is not a setting" + (f" (is it {near[0]}?)" if near else "")
-    if fault["type"] == "missing":
-        return f"{key} is missing"
-    if not key:
-        return str(fault["ctx"]["error"])
-    return f"{key} is {fault['input']!r}, but {fault['msg'][0].lower()}{fault['msg'][1:]}"
+        raise InputError(f"{path}: {explain(error, TrainingConfig.model_fields)}") from None

@@ -1,11 +1,9 @@
 """The folder that `prepare` writes, and the batches that training draws from it."""
 
-import hashlib
-import json
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 import torch
@@ -17,7 +15,7 @@ from torch import Tensor, nn
 from remove_diffusers.camera import Size
 from remove_diffusers.conditions import DepthEncoding
 from remove_diffusers.errors import InputError
-from remove_diffusers.files import atomic_path
+from remove_diffusers.results import fingerprint
 from remove_diffusers.training.config import TrainingConfig
 
 INDEX_NAME = "report.json"
@@ -47,7 +45,7 @@ class TrainingSet(BaseModel):
     vae: str  # its `model_fingerprint`
     fps: float
     depth_encoding: DepthEncoding
-    fun_control: bool
+    fun_control: bool  # whether the clips have `start` latents
     empty_prompt: str
     skipped: list[Skipped]
     clips: list[Clip]
@@ -60,14 +58,6 @@ class TrainingSet(BaseModel):
             raise InputError(
                 f"{folder} is not training data of this version; run `prepare` to its end"
             ) from None
-
-    def save(self, folder: Path) -> None:
-        with atomic_path(folder / INDEX_NAME) as partial:
-            partial.write_text(self.model_dump_json(indent=1) + "\n", encoding="utf-8")
-
-
-def fingerprint(*parts: Any) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:24]
 
 
 def model_fingerprint(model: nn.Module) -> str:

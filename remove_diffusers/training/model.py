@@ -1,27 +1,25 @@
 """What is trained: the control model and a LoRA, around a frozen transformer."""
 
-from collections.abc import Callable
-from typing import Any, Self, TypeVar
+from copy import deepcopy
+from functools import partial
+from typing import Any, Self
 
 import torch
 from diffusers.training_utils import cast_training_params
 from peft import LoraConfig, set_peft_model_state_dict
 from torch import Tensor, nn
-from torch.distributed.tensor import DTensor
 
 from remove_diffusers.backbones import Backbone
 from remove_diffusers.control import ControlLora, MeshDepthControlModel
 from remove_diffusers.errors import InputError
-from remove_diffusers.hub import ControlAdapter
+from remove_diffusers.steering import ControlAdapter, FunControl, adapter_class, load_adapter
 from remove_diffusers.training.components import load_component
 from remove_diffusers.training.config import TrainingConfig
 from remove_diffusers.training.dataset import TrainingSet
 
-Result = TypeVar("Result")
-
 
 class GuidedTransformer(nn.Module):
-    """One module, so that DDP and FSDP see every trained weight. Its forward pass is the loss."""
+    """One module, so that DDP sees every trained weight. Its forward pass is the loss."""
 
     def __init__(
         self, backbone: Backbone, transformer: Any, scheduler: Any, control: MeshDepthControlModel
@@ -30,7 +28,6 @@ class GuidedTransformer(nn.Module):
         self.backbone, self.transformer, self.scheduler = backbone, transformer, scheduler
         self.control = control
         self.mixed = transformer.dtype == torch.bfloat16  # the trained weights stay in float32
-        self._no_split_modules = [backbone.block_name]  # what FSDP shards by
 
     @classmethod
     def load(cls, backbone: Backbone, config: TrainingConfig, data: TrainingSet) -> Self:
@@ -43,8 +40,7 @@ class GuidedTransformer(nn.Module):
         if config.gradient_checkpointing:
             transformer.enable_gradient_checkpointing()
         if config.compile:
-            transformer._repeated_blocks = [backbone.block_name]
-            transformer.compile_repeated_blocks()
+            backbone.compile_blocks(transformer)
 
         control = start.model.requires_grad_(True)
         for slot, projection in control.slots.items():
@@ -60,9 +56,11 @@ class GuidedTransformer(nn.Module):
         slots = self.control.config.trained_slots
         guides = {slot: batch[slot] for slot in slots}
         kept = {slot: batch[f"{slot}_kept"] for slot in slots}
+        offsets = partial(self.control.__call__, guides, kept, batch.get("start"))
+        adapter = adapter_class(self.control.config)(self.control)
         with (
             torch.autocast(batch["noise"].device.type, torch.bfloat16, enabled=self.mixed),
-            self.backbone.attach(self.transformer, self.control(guides, kept, batch.get("start"))),
+            adapter.attach(self.backbone, self.transformer, offsets),
         ):
             return self.backbone.loss(
                 self.transformer,
@@ -74,28 +72,13 @@ class GuidedTransformer(nn.Module):
                 batch["level"],
             ).mean()
 
-    def unsharded(self, work: Callable[[], Result]) -> Result:
-        """Run `work`, which calls the parts directly. FSDP gathers weights around this method."""
-        return work()
-
     def trained(self) -> dict[str, nn.Parameter]:
         return {name: weight for name, weight in self.named_parameters() if weight.requires_grad}
 
     def adapter(self) -> ControlAdapter:
-        """A copy of the trained parts on the CPU. Every process must call this."""
-        # `from_config` would reset the entries that began at their defaults.
-        config = {key: value for key, value in self.control.config.items() if key[0] != "_"}
-        control = MeshDepthControlModel(**config)
-        control.load_state_dict({name: whole(w) for name, w in self.control.named_parameters()})
-        lora = {
-            name: whole(w) for name, w in self.transformer.named_parameters() if w.requires_grad
-        }
-        return ControlAdapter(control, ControlLora.from_peft(self.transformer, state_dict=lora))
-
-
-def whole(tensor: Tensor) -> Tensor:
-    """On the CPU, and gathered from all processes if FSDP has sharded it."""
-    return (tensor.full_tensor() if isinstance(tensor, DTensor) else tensor).detach().cpu()
+        """A copy of the trained parts on the CPU."""
+        control = deepcopy(self.control).cpu()
+        return adapter_class(control.config)(control, ControlLora.from_peft(self.transformer))
 
 
 def _starting_adapter(
@@ -107,11 +90,10 @@ def _starting_adapter(
             backbone.new_control_model(base_model=config.model, depth_encoding=encoding)
         )
     source = config.model if config.start_from == "model" else config.start_from
-    start = ControlAdapter.from_pretrained(source, dtype)
-    if start.model.config.fun_control and start.transformer is None:
-        fun = ControlAdapter.from_pretrained(config.model, dtype)
-        start.transformer, start.scheduler = fun.transformer, fun.scheduler
-    lacks_start = start.model.config.fun_control and not data.fun_control
+    start = load_adapter(source, dtype)
+    if start.source_repo and start.transformer is None:
+        start = start.completed_by(load_adapter(config.model, dtype))
+    lacks_start = isinstance(start, FunControl) and not data.fun_control
     if lacks_start or start.model.encoding != data.depth_encoding:
         raise InputError(
             f"{config.data} lacks the inputs that {source} takes; run `prepare` with "

@@ -13,7 +13,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from remove_diffusers import __version__, progress
-from remove_diffusers.backbones import Backbone, WanBackbone, load_backbone
+from remove_diffusers.backbones import Backbone, load_backbone
 from remove_diffusers.background import DepthModel
 from remove_diffusers.body import AnnyBody, Body
 from remove_diffusers.camera import Size
@@ -22,18 +22,23 @@ from remove_diffusers.control import MeshDepthControlModel
 from remove_diffusers.errors import InputError
 from remove_diffusers.files import PathLike, atomic_path
 from remove_diffusers.hub import repos
+from remove_diffusers.results import fingerprint
+from remove_diffusers.steering import FunControl, adapter_class
 from remove_diffusers.tracking import LandmarkModels
 from remove_diffusers.training.buckets import bucket_size, cuts
-from remove_diffusers.training.components import load_component, load_text_models, on_cpu
+from remove_diffusers.training.components import (
+    claim_on_main,
+    load_component,
+    load_text_models,
+    on_cpu,
+)
 from remove_diffusers.training.dataset import (
     INDEX_NAME,
     Clip,
     Skipped,
     TrainingSet,
-    fingerprint,
     model_fingerprint,
 )
-from remove_diffusers.training.folders import claim_folder
 from remove_diffusers.training.sources import Source, find_sources
 from remove_diffusers.video import Video, read_video
 from remove_diffusers.video.limits import check_fps
@@ -68,40 +73,41 @@ def prepare(
             raise InputError(f"text tokens must be from 1 to {backbone.max_sequence_length}")
         backbone.max_sequence_length = text_tokens
     sources, skipped = find_sources(Path(videos))
-    claim_folder(out, "latents")
-
     # A process may wait for hours on one that drew longer videos.
     state = PartialState(on_cpu(), timeout=timedelta(days=7))
     share = sources[state.process_index :: state.num_processes]
-    prompts = _cache_prompts(backbone, model, ["", *(each.caption for each in share)], out, state)
-    encoder = _ClipEncoder(
-        backbone,
-        load_component(model, "vae", torch.float32).to(state.device),
-        _control_config(model),
-        out,
-        size,
-        frames,
-        fps,
-        DepthModel(depth_model, device=state.device),
-        LandmarkModels(landmark_models),
-    )
-    encoder.check_models(share)
-    results: list[Clip | Skipped] = []
-    for source in progress.track(share, "Preparing videos", len(share)):
-        results += encoder.clips(source, prompts[source.caption])
+    with claim_on_main(state, out, "prepare", [INDEX_NAME]) as folder:
+        prompts = _cache_prompts(
+            backbone, model, ["", *(each.caption for each in share)], out, state
+        )
+        encoder = _ClipEncoder(
+            backbone,
+            load_component(model, "vae", torch.float32).to(state.device),
+            _control_config(model),
+            out,
+            size,
+            frames,
+            fps,
+            DepthModel(depth_model, device=state.device),
+            LandmarkModels(landmark_models),
+        )
+        encoder.check_models(share)
+        results: list[Clip | Skipped] = []
+        for source in progress.track(share, "Preparing videos", len(share)):
+            results += encoder.clips(source, prompts[source.caption])
 
-    results = sorted(skipped + gather_object(results), key=lambda each: each.video)
-    data = TrainingSet(
-        vae=encoder.vae_fingerprint,
-        fps=fps,
-        depth_encoding=encoder.encoding,
-        fun_control=encoder.fun_control,
-        empty_prompt=prompts[""],
-        skipped=[each for each in results if isinstance(each, Skipped)],
-        clips=[each for each in results if isinstance(each, Clip)],
-    )
-    if state.is_main_process:
-        data.save(out)
+        results = sorted(skipped + gather_object(results), key=lambda each: each.video)
+        data = TrainingSet(
+            vae=encoder.vae_fingerprint,
+            fps=fps,
+            depth_encoding=encoder.encoding,
+            fun_control=encoder.fun_control,
+            empty_prompt=prompts[""],
+            skipped=[each for each in results if isinstance(each, Skipped)],
+            clips=[each for each in results if isinstance(each, Clip)],
+        )
+        if folder:
+            folder.finish(data.model_dump(mode="json"))
     state.wait_for_everyone()
     if not data.clips:
         first = data.skipped[0]
@@ -163,7 +169,7 @@ class _ClipEncoder:
 
     @property
     def fun_control(self) -> bool:
-        return self.control.get("fun_control", False)
+        return adapter_class(self.control) is FunControl
 
     def check_models(self, sources: list[Source]) -> None:
         """A model that cannot be had must stop the run, not count against each clip."""
@@ -225,6 +231,5 @@ class _ClipEncoder:
             "mesh": backbone.encode_video(vae, conditions.mesh[None]),
             "depth": backbone.encode_video(vae, conditions.depth_video(self.encoding)[None]),
         }
-        if self.fun_control and isinstance(backbone, WanBackbone):
-            latents["start"] = backbone.encode_start(vae, pixels[:, 0], len(clip))
-        return latents
+        kind = adapter_class(self.control)
+        return latents | kind.extra_latents(backbone, vae, pixels[:, 0], len(clip))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from datetime import timedelta
 from itertools import islice
 from statistics import fmean
@@ -10,19 +10,20 @@ from statistics import fmean
 import torch
 from accelerate import Accelerator, DistributedType, InitProcessGroupKwargs
 from accelerate.tracking import get_available_trackers
+from diffusers.optimization import get_scheduler
 from torch import Tensor
-from torch.distributed.fsdp import register_fsdp_forward_method
 from torch.utils.data import DataLoader
 
 from remove_diffusers import progress
 from remove_diffusers.backbones import load_backbone
 from remove_diffusers.errors import InputError
+from remove_diffusers.results import Results, fingerprint
+from remove_diffusers.steering.adapter import ADAPTER_FILES
 from remove_diffusers.training.checkpoints import Checkpoints
-from remove_diffusers.training.components import load_component, on_cpu
+from remove_diffusers.training.components import claim_on_main, load_component, on_cpu
 from remove_diffusers.training.config import TrainingConfig
-from remove_diffusers.training.dataset import Batches, TrainingSet, fingerprint, model_fingerprint
-from remove_diffusers.training.folders import claim_folder
-from remove_diffusers.training.model import GuidedTransformer, whole
+from remove_diffusers.training.dataset import Batches, TrainingSet, model_fingerprint
+from remove_diffusers.training.model import GuidedTransformer
 from remove_diffusers.training.validation import Validation
 from remove_diffusers.video import write_video
 
@@ -36,7 +37,8 @@ class Trainer:
             raise InputError(f"{config.data} holds no clips; its report.json says why")
         backbone = load_backbone(config.model)
         self.accelerator = accelerator = _accelerator(config)
-        claim_folder(config.out, "checkpoints")
+        with self._claim():  # Refuse a folder before the models load.
+            pass
         vae = load_component(config.model, "vae", torch.float32)
         if model_fingerprint(vae) != self.data.vae:
             raise InputError(f"{config.data} was prepared for another model than {config.model}")
@@ -55,38 +57,51 @@ class Trainer:
 
         optimizer = torch.optim.AdamW(
             model.trained().values(),
+            lr=config.learning_rate,
             betas=(0.9, 0.99),
             weight_decay=config.weight_decay,
             fused=True,
         )
         self._wrapped, self.optimizer = accelerator.prepare(model, optimizer)
-        register_fsdp_forward_method(model, "unsharded")
         self._weights = list(model.trained().values())
         self.losses = self.checkpoints.restore(model, self.optimizer)
         if len(self.losses) > config.steps:
             raise InputError(f"{config.out} is at step {len(self.losses)}, past {config.steps}")
+        optimizer.param_groups[0]["initial_lr"] = config.learning_rate
+        self.schedule = get_scheduler(
+            "cosine" if config.schedule == "cosine" else "constant_with_warmup",
+            optimizer,
+            num_warmup_steps=config.warmup_steps,
+            num_training_steps=config.steps,
+            last_epoch=len(self.losses) - 1,
+        )
+
+    def _claim(self) -> AbstractContextManager[Results | None]:
+        return claim_on_main(self.accelerator, self.config.out, "train", ADAPTER_FILES)
 
     def run(self) -> Iterator[float]:
         """Yield the loss of each step that is left. At the end, `config.out` is the adapter."""
         config, accelerator = self.config, self.accelerator
-        is_writer = accelerator.is_main_process
-        accelerator.init_trackers("remove-diffusers")
-        batches = self.batches()
-        while len(self.losses) < config.steps:
-            loss = self.step(list(islice(batches, config.accumulation)))
-            step = len(self.losses)
-            accelerator.log({"loss": loss, "learning_rate": self._rate(step - 1)}, step)
-            if step % config.checkpoint_every == 0 or step == config.steps:
-                self.checkpoints.save(self.model, self.optimizer, self.losses, is_writer)
-            if step % config.validate_every == 0 and step < config.steps:
-                self.validate()
-            progress.report("Training", step, config.steps)
-            yield loss
-
-        adapter = self.model.adapter()
-        if is_writer:
-            adapter.save_pretrained(config.out, training=self._account())
-        self.validate()
+        with self._claim() as results:
+            accelerator.init_trackers("remove-diffusers")
+            batches = self.batches()
+            while len(self.losses) < config.steps:
+                (rate,) = self.schedule.get_last_lr()
+                loss = self.step(list(islice(batches, config.accumulation)))
+                step = len(self.losses)
+                accelerator.log({"loss": loss, "learning_rate": rate}, step)
+                if step % config.checkpoint_every == 0 or step == config.steps:
+                    self.checkpoints.save(self.model, self.optimizer, self.losses, bool(results))
+                if step % config.validate_every == 0 and step < config.steps:
+                    self.validate()
+                progress.report("Training", step, config.steps)
+                yield loss
+            if results:
+                self.model.adapter().save_pretrained(results.staging, training=self._account())
+                if not results.may_replace("README.md"):  # The user has written a card.
+                    (results.staging / "README.md").unlink()
+                results.finish()
+            self.validate()
         accelerator.wait_for_everyone()
         for tracker in accelerator.trackers:
             tracker.finish()
@@ -124,30 +139,24 @@ class Trainer:
             losses.append(loss.detach())
         norm = accelerator.clip_grad_norm_(self._weights, self.config.max_grad_norm)
         mean = accelerator.reduce(torch.stack(losses).sum(), "mean").item()
-        if not math.isfinite(mean + whole(norm).item()):
+        if not math.isfinite(mean + norm.item()):
             raise InputError(
                 f"the loss or its gradient is not finite at step {len(self.losses) + 1}; "
                 f"{self.checkpoints.advice()}"
             )
-        self.optimizer.param_groups[0]["lr"] = self._rate(len(self.losses))
         self.optimizer.step()
+        self.schedule.step()
         self.optimizer.zero_grad()
         self.losses.append(mean)
         return mean
 
     def validate(self) -> list[Tensor]:
         """Make and write the validation videos; returns their frames (T, H, W, 3), from 0 to 1."""
-        videos = self.model.unsharded(self.validation.videos) if self.validation else []
+        videos = self.validation.videos() if self.validation else []
         for number, (frames, fps) in enumerate(videos if self.accelerator.is_main_process else []):
             name = f"case-{number}-step-{len(self.losses)}.mp4"
             write_video(self.config.out / "validation" / name, frames, fps, generated=True)
         return [frames for frames, _ in videos]
-
-    def _rate(self, step: int) -> float:
-        config = self.config
-        warmth = min(1, (step + 1) / (config.warmup_steps + 1))
-        decay = (1 + math.cos(math.pi * step / config.steps)) / 2
-        return config.learning_rate * warmth * (decay if config.schedule == "cosine" else 1)
 
     def _account(self) -> str:
         """The card's words on this run. They name no path and no caption."""
@@ -169,15 +178,14 @@ def _accelerator(config: TrainingConfig) -> Accelerator:
         raise InputError(f"trackers has {min(missing)}, which is unknown or not installed")
     accelerator = Accelerator(
         cpu=on_cpu(),
-        # The model autocasts itself: FSDP's casts would round noise levels and positions to bf16.
-        mixed_precision="no",
+        mixed_precision="no",  # The model autocasts itself, as the recipe says.
         log_with=config.trackers or None,
         project_dir=config.out / "logs",
         # The others wait while the first process writes.
         kwargs_handlers=[InitProcessGroupKwargs(timeout=timedelta(hours=1))],
     )
-    if accelerator.distributed_type == DistributedType.FSDP and not accelerator.is_fsdp2:
-        raise InputError("training needs version 2 of FSDP; launch with --fsdp_version 2")
+    if accelerator.distributed_type == DistributedType.FSDP:
+        raise InputError("training does not support FSDP; launch with --multi_gpu")
     if accelerator.gradient_accumulation_steps != 1:
         raise InputError("set accumulation in the recipe, not in accelerate's config")
     return accelerator

@@ -20,16 +20,16 @@ class Validation:
         self, config: TrainingConfig, model: GuidedTransformer, vae: Any, device: torch.device
     ) -> None:
         self.model, self.vae, self.device, self.seed = model, vae, device, config.seed
+        vae.enable_tiling()  # The training state stays on the device beside it.
         text_models = load_text_models(config.model, device)
         self.calls = []
         for case in config.validation:
-            prompt, empty = (
-                model.backbone.encode_prompt(*text_models, [text]) for text in (case.prompt, "")
-            )
+            texts = [case.prompt, model.backbone.negative_prompt]
+            prompt, negative = (model.backbone.encode_prompt(*text_models, text) for text in texts)
             call = {
                 "image": read_video(case.image)[0],
                 "prompt_embeds": prompt,
-                "negative_prompt_embeds": empty,
+                "negative_prompt_embeds": negative,
                 "mesh_video": case.mesh_video,
                 "depth_video": case.depth_video,
                 "num_inference_steps": case.steps,
@@ -56,7 +56,6 @@ class Validation:
         model = self.model
         # Sampling changes a scheduler's timesteps, so it gets one of its own.
         scheduler = deepcopy(model.scheduler)
-        fun = {"control_transformer": model.transformer, "control_scheduler": scheduler}
         pipe = ReMoVePipeline(
             None,
             None,
@@ -64,7 +63,8 @@ class Validation:
             model.transformer,
             scheduler,
             control_model=model.control,
-            **fun if model.control.config.fun_control else {},
+            control_transformer=model.transformer,
+            control_scheduler=scheduler,
         )
         pipe.set_progress_bar_config(disable=True)
         return pipe

@@ -8,7 +8,7 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
-from remove_diffusers.hub import ControlAdapter
+from remove_diffusers.steering import load_adapter
 
 
 def main() -> None:
@@ -17,7 +17,7 @@ def main() -> None:
     parser.add_argument("adapter", type=Path)
     options = parser.parse_args()
 
-    adapter = ControlAdapter.from_pretrained(options.adapter)
+    adapter = load_adapter(options.adapter)
     halved = {key: weight.half() for key, weight in adapter.lora.weights.items()}
     adapter.model.half().register_to_config(base_model="the ReMoVe miniature")
     replace(adapter, lora=replace(adapter.lora, weights=halved)).save_pretrained(

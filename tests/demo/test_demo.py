@@ -36,6 +36,7 @@ def test_the_mesh_follows_the_sound_motion_behind_the_broken_clip(cli, tmp_path)
         builtin_motion(miniature.FRAMES, miniature.FPS),
     )
     poses = [each.joints[:, :22] - each.joints[:, :1] for each in (found, sound)]
+    print([(p - poses[1]).norm(dim=-1).mean() for p in (poses[0], poses[1][:1])])
     assert (poses[0] - poses[1]).norm(dim=-1).mean() < 0.1
 
 

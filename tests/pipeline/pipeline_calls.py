@@ -5,6 +5,8 @@ from PIL import Image
 from safetensors.torch import load_file
 from tiny_models import FUN_CONTROL
 
+from remove_diffusers.backbones import WanBackbone
+
 CASE = load_file(FUN_CONTROL / "case.safetensors")
 IMAGE = Image.fromarray(CASE["image"].numpy())
 GUIDES = {"depth_video": CASE["depth_video"], "mesh_video": CASE["depth_video"].flip(0, 2)}
@@ -27,8 +29,10 @@ def guided(pipe, **changes):
 
 def plain(stock, **changes):
     """The stock pipeline's frames, at the full-quality settings that ReMoVe defaults to."""
-    dynamic = {"use_dynamic_cfg": True} if "CogVideoX" in type(stock).__name__ else {}
-    return stock(**settings(**dynamic | changes)).frames
+    makers = {"negative_prompt": WanBackbone.negative_prompt}
+    if "CogVideoX" in type(stock).__name__:
+        makers = {"use_dynamic_cfg": True}
+    return stock(**settings(**makers | changes)).frames
 
 
 def distance(first, second):

@@ -7,7 +7,7 @@ from safetensors.torch import load_file, save_file
 from tiny_models import FUN_CONTROL, add_random_lora, tiny_adapter, tiny_stock
 
 from remove_diffusers import InputError, ReMoVePipeline
-from remove_diffusers.hub import ControlAdapter
+from remove_diffusers.steering import load_adapter
 
 LORA = "pytorch_lora_weights.safetensors"
 
@@ -56,6 +56,12 @@ def test_from_pipe_shares_weights_and_keeps_their_dtypes():
     assert guided(pipe).isfinite().all()
     assert [pipe.transformer, pipe.vae, pipe.text_encoder] == models
     assert [weight.dtype for model in models for weight in model.parameters()] == before
+
+
+def test_from_pipe_casts_all_but_what_needs_float32():
+    pipe = ReMoVePipeline.from_pipe(tiny_stock("wan"), dtype=torch.bfloat16)
+    assert (pipe.transformer.dtype, pipe.text_encoder.dtype) == (torch.bfloat16,) * 2
+    assert (pipe.vae.dtype, pipe.transformer.scale_shift_table.dtype) == (torch.float32,) * 2
 
 
 def test_the_saved_lora_acts_as_it_does_in_peft_and_in_diffusers(pipe, base, tmp_path):
@@ -108,8 +114,8 @@ def test_an_adapter_for_another_base_is_refused_by_name(pipe, base):
 
 
 def test_what_is_no_adapter_or_base_is_refused():
-    with pytest.raises(InputError, match="convert_wan_fun_control"):
-        ControlAdapter.from_pretrained(FUN_CONTROL / "control")
+    with pytest.raises(InputError, match="neither a ReMoVe adapter"):
+        load_adapter(FUN_CONTROL / "base" / "vae")
     text_to_video = WanPipeline.from_pretrained(FUN_CONTROL / "base", expand_timesteps=False)
     with pytest.raises(InputError, match="TI2V-5B only"):
         ReMoVePipeline.from_pipe(text_to_video)

@@ -1,12 +1,17 @@
 import pytest
 import torch
-from diffusers import AutoencoderKLWan, WanTransformer3DModel
+from diffusers import (
+    AutoencoderKLWan,
+    CogVideoXDDIMScheduler,
+    CogVideoXDPMScheduler,
+    WanTransformer3DModel,
+)
 from pipeline_calls import CASE, distance, guided, plain
 from tiny_models import tiny_adapter, tiny_stock
 
 from remove_diffusers import ReMoVePipeline
 from remove_diffusers.backbones import backbone_of
-from remove_diffusers.hub import ControlAdapter
+from remove_diffusers.steering import ControlAdapter
 
 CLIP = CASE["depth_video"][None]
 
@@ -60,7 +65,7 @@ def test_each_control_token_lands_on_its_own_patch(stock, base):
     patches = transformer.patch_embedding if base == "wan" else transformer.patch_embed.proj
     weight = patches.weight.view(backbone.inner_dim, -1, *backbone.patch_size)
     control.slots["depth"].weight.data = weight[:, : backbone.latent_channels]
-    with torch.no_grad(), backbone.attach(transformer, control({"depth": guide})):
+    with torch.no_grad(), backbone.attach(transformer, lambda: control({"depth": guide})):
         attached = plain(stock)
 
     def add_guide(_, args, inputs):
@@ -79,7 +84,7 @@ def test_control_gradients_survive_checkpointing(stock, base):
     noise = torch.randn_like(latents)
 
     def gradient():
-        with backbone.attach(stock.transformer, control({"mesh": latents})):
+        with backbone.attach(stock.transformer, lambda: control({"mesh": latents})):
             loss = loss_of(stock, latents, noise, torch.tensor([0.5]))
         return torch.autograd.grad(loss.sum(), control.slots["mesh"].weight)[0]
 
@@ -109,3 +114,19 @@ def test_a_wan_whose_vae_compresses_less_runs(temporal):
     pipe = ReMoVePipeline.from_pipe(stock, vae=vae, transformer=transformer)
     pipe.load_control_adapter(ControlAdapter(pipe.backbone.new_control_model()))
     assert guided(pipe, width=88, height=48, output_type="np").shape == (1, 9, 48, 80, 3)
+
+
+@pytest.mark.parametrize("base", ["cogvideox"])
+def test_cogvideox_runs_past_the_sample_size_of_its_config(pipe):
+    upright = {"width": 64, "height": 96}
+    expected = guided(pipe, **upright)
+    pipe.transformer.register_to_config(sample_height=8, sample_width=12)
+    assert torch.equal(guided(pipe, **upright), expected)
+
+
+@pytest.mark.parametrize("base", ["cogvideox"])
+def test_dynamic_guidance_comes_with_the_dpm_scheduler_only(pipe, stock, base):
+    pipe.load_control_adapter(tiny_adapter(base, spread=0))
+    pipe.scheduler = stock.scheduler = CogVideoXDDIMScheduler.from_config(stock.scheduler.config)
+    assert torch.equal(guided(pipe), plain(stock, use_dynamic_cfg=False))
+    assert type(pipe.backbone.makers_scheduler(pipe.scheduler)) is CogVideoXDPMScheduler

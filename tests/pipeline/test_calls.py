@@ -1,3 +1,7 @@
+import inspect
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -5,10 +9,8 @@ from PIL import Image, ImageOps
 from pipeline_calls import CASE, GUIDES, IMAGE, distance, guided, plain, seeded, settings
 from tiny_models import tiny_adapter
 
-from remove_diffusers import InputError
-from remove_diffusers.hub import ControlAdapter
-from remove_diffusers.pipeline import Arguments
-from remove_diffusers.pipeline.plan import settle
+from remove_diffusers import InputError, ReMoVePipeline
+from remove_diffusers.steering import ControlAdapter
 from remove_diffusers.video import read_video
 
 DEPTH = CASE["depth_video"]
@@ -16,7 +18,18 @@ wan_only = pytest.mark.parametrize("base", ["wan"])
 
 
 def plan(pipe, **arguments):
-    return settle(Arguments.of(prompt="", **arguments), pipe.backbone, pipe.control_model.config)
+    call = inspect.signature(pipe.__call__).bind(prompt="", **arguments)
+    call.apply_defaults()
+    return pipe.check_inputs(**call.arguments)
+
+
+def test_the_signature_shows_every_documented_argument():
+    page = (Path(__file__).parents[2] / "docs" / "pipeline.md").read_text()
+    section = page.partition("## Arguments")[2].partition("\n### ")[0]
+    listed = "".join(re.findall(r"^\| (`.*?) \|", section, re.MULTILINE))
+    documented = set(re.findall(r"`(\w+)`", listed + section.partition("Both passes")[0]))
+    for method in (ReMoVePipeline.__call__, ReMoVePipeline.stream):
+        assert documented == inspect.signature(method).parameters.keys() - {"self"}
 
 
 def test_a_batch_equals_its_videos_made_one_by_one(pipe):
@@ -111,17 +124,22 @@ def test_non_finite_latents_name_their_step(pipe):
 
 
 def test_defaults_are_the_bases_full_quality(pipe, base):
-    pipe.backbone.max_side = 4096  # the tiny CogVideoX has few positions
-    wide, tall = (plan(pipe, image=Image.new("RGB", size)) for size in ((160, 90), (300, 400)))
-    found = (wide.size, tall.size, wide.num_frames, wide.fps, wide.steps, wide.guidance_scale)
-    assert (
-        found
-        == {
-            "wan": ((1280, 704), (704, 1280), 121, 24, 50, 5),
-            "cogvideox": ((1360, 768), (768, 1024), 81, 16, 50, 6),
-        }[base]
-    )
-    assert (wide.draft_size, wide.draft_steps) == (wide.size, 50)
+    shapes = ((160, 90), (300, 400), (500, 500))
+    wide, *others = (plan(pipe, image=Image.new("RGB", size)) for size in shapes)
+    found = (*(each.size for each in (wide, *others)), wide.num_frames, wide.fps)
+    expected = {
+        "wan": ((1280, 704), (800, 1088), (928, 928), 121, 24),
+        "cogvideox": ((1360, 768), (768, 1024), (768, 768), 81, 16),
+    }
+    assert found == expected[base] and wide.draft_size == wide.size
+    sampling = {"num_inference_steps": 50, "guidance_scale": {"wan": 5, "cogvideox": 6}[base]}
+    assert wide.coarse == wide.guided == sampling
+
+
+def test_fun_control_has_its_makers_settings_in_the_guided_pass_only(converted):
+    request = plan(ReMoVePipeline.from_pretrained(converted), image=IMAGE)
+    assert request.coarse == {"num_inference_steps": 50, "guidance_scale": 5}
+    assert request.guided == {"num_inference_steps": 40, "guidance_scale": 6}
 
 
 def test_sizes_and_lengths_are_settled_once_and_announced(pipe, base, caplog):
@@ -143,7 +161,7 @@ def test_a_coarse_video_keeps_its_size_and_speed(pipe, source_fps, fps, length):
     video = read_video(DEPTH[:1].expand(61, -1, -1, -1), source_fps)
     settled = plan(pipe, coarse_video=video)
     assert (settled.size, settled.fps, settled.num_frames) == ((96, 64), fps, length)
-    assert torch.equal(settled.images[0], DEPTH[0])
+    assert torch.equal(settled.inputs[0].image.tensor()[0], DEPTH[0])
 
 
 @wan_only
@@ -165,13 +183,13 @@ def test_going_beyond_the_trained_length_is_announced(pipe, caplog):
         ({"image": [IMAGE, IMAGE]}, "1 prompts and 2 of image"),
         ({"prompt": None}, "prompt or prompt_embeds"),
         ({"negative_prompt": ["a", "b"]}, "2 negative prompts"),
-        ({"last_image": IMAGE}, "last_image is not an argument"),
+        ({"eta": 0.5}, "eta is not an argument"),
         ({"width": 8}, "impossible size"),
         ({"num_frames": 10**6}, "frames, not 1000000"),
         ({"camera": "orbit_left"}, "camera would have no effect"),
         ({"portrait": IMAGE}, "portrait would have no effect"),
         ({"slots": ["depth"]}, "mesh slot is not in use"),
-        ({"slots": ["pose"]}, "list mesh, depth or both"),
+        ({"slots": ["edges"]}, "choose from"),
         ({"mesh_range": (0.6, 0.4)}, "mesh_range"),
         ({"depth_strength": float("nan")}, "depth_strength"),
         ({"guidance_scale": float("nan")}, "guidance_scale"),

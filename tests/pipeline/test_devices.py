@@ -1,13 +1,18 @@
+import json
+import shutil
+
 import pytest
 import torch
 import torch.distributed as dist
 from diffusers import ContextParallelConfig
 from pipeline_calls import distance, guided, plain, seeded
-from tiny_models import BASES, tiny_adapter, tiny_stock
+from tiny_models import BASES, FUN_CONTROL, tiny_adapter, tiny_stock
 from torch.distributed.device_mesh import init_device_mesh
 
 from remove_diffusers import InputError, ReMoVePipeline
-from remove_diffusers.pipeline.devices import GIB, choose_memory_plan
+from remove_diffusers.offloading import GIB, choose_memory_plan
+from remove_diffusers.pipeline import load_pipeline
+from remove_diffusers.rendering import drawing_device
 
 OFFLOADS = {
     "model": lambda pipe, device: pipe.enable_model_cpu_offload(device=device),
@@ -57,11 +62,58 @@ def test_a_transformer_compiled_whole_is_refused(pipe, compile_whole):
 
 
 @pytest.mark.parametrize(
-    ("card", "plan"), [(80, "resident"), (23.5, "model_offload"), (16, "group_offload")]
+    ("card", "plan"), [(80, "resident"), (23.5, "model_offload"), (11, "group_offload")]
 )
 def test_the_memory_plan_for_the_5b_models(card, plan):
     text_encoder, transformer, vae = 11.4e9, 10.0e9, 2.8e9
     assert choose_memory_plan(card * GIB, [text_encoder, transformer, transformer, vae]) == plan
+
+
+@pytest.mark.parametrize("plan", ["model_offload", "group_offload"])
+def test_fit_to_device_casts_one_model_at_a_time_and_keeps_no_copy(plan, monkeypatch):
+    def load(**options):
+        pipe = ReMoVePipeline.from_pipe(tiny_stock("wan"), **options)
+        pipe.load_control_adapter(FUN_CONTROL / "control")
+        return pipe
+
+    expected = guided(load(dtype=torch.bfloat16), mesh_video=None)
+    pipe = load()
+    monkeypatch.setattr("remove_diffusers.offloading.choose_memory_plan", lambda *_: plan)
+    assert pipe.fit_to_device("cpu", GIB, torch.bfloat16) == plan
+    weights = [w for model in (pipe.text_encoder, *pipe.transformers) for w in model.parameters()]
+    places, cast = [weight.data_ptr() for weight in weights], []
+    pipe.control_transformer.blocks[0].ffn.register_forward_hook(
+        lambda *_: cast.append([b.attn1.to_q.weight.dtype for b in pipe.control_transformer.blocks])
+    )
+    assert distance(guided(pipe, mesh_video=None), expected) < 0.1
+    assert cast[0][0] == torch.bfloat16
+    assert (cast[0][1] == torch.bfloat16) == (plan == "model_offload")
+    assert [weight.data_ptr() for weight in weights] == places
+
+
+@pytest.mark.parametrize(("card", "tiled"), [(79, False), (23, True)])
+def test_only_a_small_card_tiles(card, tiled, monkeypatch):
+    pipe = ReMoVePipeline.from_pipe(tiny_stock("wan"))
+    for model, weights in ((pipe.text_encoder, 5.7e9), (pipe.transformer, 1e10)):
+        monkeypatch.setattr(model, "num_parameters", lambda count=weights: count)
+    pipe.fit_to_device("cpu", card * GIB - 2.8e9, torch.bfloat16)
+    assert pipe.vae.use_tiling == tiled
+
+
+def test_a_large_model_on_a_cpu_is_announced_before_it_loads(tmp_path, caplog, monkeypatch):
+    repo = shutil.copytree(FUN_CONTROL / "base", tmp_path / "base")
+    config = repo / "transformer" / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"num_attention_heads": 192}))
+    monkeypatch.setattr(torch.version, "cuda", None)
+    with pytest.raises(InputError, match="nowhere"):
+        load_pipeline(str(repo), "/nowhere", "cpu")
+    assert "no CUDA support" in caplog.text
+
+
+@pytest.mark.parametrize("device", ["mps", "cuda"])
+def test_guides_are_drawn_on_the_cpu_unless_warp_has_the_device(device, monkeypatch):
+    monkeypatch.setattr("warp.is_cuda_available", lambda: False)
+    assert drawing_device(torch.device(device)).type == "cpu"
 
 
 def rank_of_two(rank, folder, converted):
@@ -96,7 +148,9 @@ def test_two_ranks_share_one_video(tmp_path, converted):
 
 
 @pytest.mark.cuda
-@pytest.mark.parametrize("offload", [*OFFLOADS, "sequential", "none"])
+@pytest.mark.parametrize(
+    "offload", [*OFFLOADS, "sequential", "none", "model_offload", "group_offload"]
+)
 @pytest.mark.parametrize("kind", [*BASES, "fun_control"])
 def test_cuda_matches_the_cpu_under_each_offload(kind, offload, monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
@@ -112,6 +166,9 @@ def test_cuda_matches_the_cpu_under_each_offload(kind, offload, monkeypatch):
         pipe.enable_sequential_cpu_offload()
     elif offload == "none":
         assert pipe.fit_to_device() == "resident"
+    elif offload not in OFFLOADS:
+        monkeypatch.setattr("remove_diffusers.offloading.choose_memory_plan", lambda *_: offload)
+        pipe.fit_to_device()
     else:
         OFFLOADS[offload](pipe, torch.device("cuda"))
     out = guided(pipe, output_type="latent")

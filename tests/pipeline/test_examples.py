@@ -18,6 +18,7 @@ from tiny_models import FUN_CONTROL, tiny_adapter, tiny_stock
 from remove_diffusers import ReMoVePipeline
 from remove_diffusers.backbones import BACKBONES
 from remove_diffusers.background.depth_model import DEFAULT_DEPTH_MODEL
+from remove_diffusers.steering import FunControl
 from remove_diffusers.video import read_video, write_video
 
 ROOT = Path(__file__).parents[2]
@@ -39,6 +40,7 @@ def stage(tmp_path_factory, converted, person, tiny_depth_model):
     shutil.copytree(converted, folder / "remove-wan")
     shutil.copytree(tiny_depth_model, folder / DEFAULT_DEPTH_MODEL)
     shutil.copytree(FUN_CONTROL / "base", folder / BACKBONES["wan"].repo)
+    shutil.copytree(FUN_CONTROL / "control", folder / FunControl.source_repo)
     tiny_stock("cogvideox").save_pretrained(folder / BACKBONES["cogvideox"].repo)
     for base in BACKBONES:
         adapter, pipe = tiny_adapter(base), ReMoVePipeline.from_pipe(tiny_stock(base))
@@ -69,6 +71,7 @@ def use_models(stage, monkeypatch, models_draw_a_person):
         monkeypatch.setattr(backbone, "native_size", lambda *_: (256, 256))
         monkeypatch.setattr(backbone, "num_frames", 9)
         monkeypatch.setattr(backbone, "num_inference_steps", 1)
+    monkeypatch.setitem(FunControl.defaults, "num_inference_steps", 1)
 
     def choose(name):
         link = stage / "path" / "to"

@@ -38,13 +38,14 @@ def test_it_loads_as_an_adapter_onto_an_existing_install(converted, offload):
     offload(stock)
     before = plain(stock)
     pipe = ReMoVePipeline.from_pipe(stock)
-    pipe.load_control_adapter(converted)
-    assert error_against_upstream(pipe) < 1e-4
+    for source in (converted, FUN_CONTROL / "control"):
+        pipe.load_control_adapter(source)
+        assert error_against_upstream(pipe) < 1e-4
     assert torch.equal(plain(stock), before)
 
 
 def test_sharded_output_is_the_same_model(convert, tmp_path, monkeypatch):
-    monkeypatch.setitem(convert.__globals__, "SHARD_SIZE", "60KB")
+    monkeypatch.setattr("remove_diffusers.pipeline.loading.SHARD_SIZE", "60KB")
     convert(str(FUN_CONTROL / "base"), str(FUN_CONTROL / "control"), tmp_path / "repo")
     assert len(list(tmp_path.glob("repo/control_transformer/*.safetensors"))) > 2
     assert error_against_upstream(ReMoVePipeline.from_pretrained(tmp_path / "repo")) < 1e-4
@@ -58,7 +59,7 @@ def test_the_untrained_mesh_slot_is_refused(converted, request_):
 
 def test_an_adapter_trained_from_it_needs_its_transformer(converted):
     adapter = tiny_adapter("wan", fun_control=True)
-    with pytest.raises(InputError, match="Fun-5B-Control transformer"):
+    with pytest.raises(InputError, match="transformer of alibaba-pai"):
         ReMoVePipeline.from_pipe(tiny_stock("wan")).load_control_adapter(adapter)
     pipe = ReMoVePipeline.from_pretrained(converted)
     pipe.load_control_adapter(adapter)

@@ -1,5 +1,4 @@
 import json
-from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -7,9 +6,8 @@ from hypothesis import strategies as st
 from pipeline_calls import IMAGE
 from tiny_models import FUN_CONTROL
 
-from remove_diffusers import InputError, progress
-from remove_diffusers.pipeline import running
-from remove_diffusers.pipeline.jobs import Job, read_jobs
+from remove_diffusers import InputError
+from remove_diffusers.jobs import Job, read_jobs
 from remove_diffusers.video import read_video, write_video
 
 LATER_STEPS = {"motion.npz", "mesh.mp4", "depth.mp4", "preview.mp4", "guided.mp4", "report.json"}
@@ -32,7 +30,7 @@ def test_a_failed_step_keeps_the_coarse_video_and_the_command_goes_on_from_one(g
     status, _, errors = generate("--image image.png --prompt walks --size 96x64 --frames 9")
     assert status == 1
     assert "--coarse-video out/coarse.mp4" in errors.splitlines()[-1]
-    assert names(tmp_path / "out") == {"coarse.mp4"}
+    assert names(tmp_path / "out") == {"coarse.mp4", "coarse_latents.safetensors"}
     assert len(read_video("out/coarse.mp4")) == 9
 
     (tmp_path / "person.mp4").replace("out/coarse.mp4")
@@ -44,40 +42,28 @@ def test_a_failed_step_keeps_the_coarse_video_and_the_command_goes_on_from_one(g
         assert (video.size, len(video), video.fps) == ((128, 160), 9, 16)
     report = json.loads((tmp_path / "out" / "report.json").read_text())
     assert report["seconds"].keys() >= {"motion", "conditions", "guided"}
+    assert 0 < report["depth_encoding"]["white_metres"] < report["depth_encoding"]["black_metres"]
+    assert report["target_camera"]["K"][0][0][2] == pytest.approx(64, abs=16)
 
 
-def test_a_stopped_run_leaves_nothing_stale_and_goes_on_from_its_own_coarse_video(
-    generate, person, tmp_path, monkeypatch
-):
-    assert generate("--coarse-video person.mp4 --size 128x160")[0] == 0
-    passes = []
-
-    def stop_after_the_coarse_pass(description, done, total):
-        passes.extend([description] * (description == "Coarse video" and done == total))
-        if description == "Tracking people":
-            raise KeyboardInterrupt
-
-    line = "--image image.png --prompt walks --size 128x160 --frames 9"
-    with monkeypatch.context() as patch:
-        # A random model draws nobody, so its video is replaced.
-        patch.setattr(running, "write_video", lambda p, *_, **__: write_video(p, person.frames, 24))
-        patch.setattr(progress, "report", stop_after_the_coarse_pass)
-        for options, made in (("--seed 1", 1), ("--seed 1", 1), ("--seed 2", 2)):
-            assert generate(f"{line} {options}")[0] == 130
-            assert len(passes) == made and names(tmp_path / "out") == {"coarse.mp4"}
-
-    status, printed, _ = generate(f"{line} --seed 2")
-    assert status == 0 and "coarse.mp4" in printed
-    assert {path.name for path in (tmp_path / "out").iterdir()} == {"coarse.mp4", *LATER_STEPS}
+def test_ready_made_guides_strengths_and_ranges_are_options(generate, tmp_path):
+    line = "--image image.png --prompt walks --depth-video person.mp4 --size 64x64 --steps 2"
+    videos = []
+    for options in ("", "--depth-strength 0.2", "--depth-range 0.5 1"):
+        assert generate(f"{line} {options}")[0] == 0
+        assert names(tmp_path / "out") == {"guided.mp4", "report.json"}
+        videos.append((tmp_path / "out" / "guided.mp4").read_bytes())
+    assert len(set(videos)) == 3
 
 
 def test_a_rerun_skips_only_the_jobs_that_are_finished_and_unchanged(generate, person, tmp_path):
     nobody = {"image": "image.png", "prompt": "walks", "num_frames": 5}
-    (tmp_path / "jobs.json").write_text(json.dumps([nobody, {"coarse_video": "person.mp4"}]))
+    jobs = [nobody | {"image": "missing.png"}, {"coarse_video": "person.mp4"}, nobody]
+    (tmp_path / "jobs.json").write_text(json.dumps(jobs))
 
     def run():
         status, printed, errors = generate("--jobs jobs.json --size 64x64")
-        assert status == 1 and "out/0001:" in errors
+        assert status == 1 and "out/0001:" in errors and "out/0003:" in errors
         return "Skipping out/0002" in printed
 
     assert not run()
@@ -104,17 +90,17 @@ def test_bad_input_gets_one_line_before_any_pass(generate, tmp_path, line, messa
     (tmp_path / "person.mp4").replace("guided.mp4")
     status, _, errors = generate(line)
     assert status == 1 and message in errors.splitlines()[-1]
-    assert not list(tmp_path.glob("out/*"))
+    assert not list(tmp_path.glob("out/[!.]*"))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_list_of_jobs_reads_the_same_however_it_was_saved(tmp_path, encoding):
     text = '[\r\n{"prompt": "café 舞", "out": "a"},\r\n{"seed": 3}]'
     (tmp_path / "jobs.json").write_bytes(text.encode(encoding))
-    defaults = Job(str(tmp_path), prompt="walks")
+    defaults = Job(out=str(tmp_path), prompt="walks")
     assert read_jobs(tmp_path / "jobs.json", defaults) == [
-        replace(defaults, prompt="café 舞", out=str(tmp_path / "a")),
-        replace(defaults, seed=3, out=str(tmp_path / "0002")),
+        Job(prompt="café 舞", out=str(tmp_path / "a")),
+        Job(prompt="walks", seed=3, out=str(tmp_path / "0002")),
     ]
 
 
@@ -127,7 +113,7 @@ def test_any_list_of_jobs_is_refused_or_stays_in_its_folder(tmp_path_factory, en
     folder = tmp_path_factory.mktemp("jobs")
     (folder / "jobs.json").write_text(json.dumps(entries))
     try:
-        jobs = read_jobs(folder / "jobs.json", Job(str(folder)))
+        jobs = read_jobs(folder / "jobs.json", Job(out=str(folder)))
     except InputError:
         return
     outs = {(folder / job.out).resolve() for job in jobs}

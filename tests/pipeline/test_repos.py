@@ -15,7 +15,7 @@ from safetensors.torch import load_file
 from tiny_models import BASES, add_random_lora, tiny_adapter, tiny_stock
 
 from remove_diffusers import InputError, ReMoVePipeline
-from remove_diffusers.hub import ControlAdapter
+from remove_diffusers.steering import ControlAdapter, load_adapter
 
 HERE = Path(__file__).parent
 wan_only = pytest.mark.parametrize("base", ["wan"])
@@ -84,7 +84,7 @@ def test_saving_over_a_repo_leaves_nothing_stale(pipe, tmp_path):
     pipe.transformer.proj_out.bias.data = pipe.transformer.proj_out.bias + 1
     pipe.save_pretrained(tmp_path)
     assert distance(guided(ReMoVePipeline.from_pretrained(tmp_path)), guided(pipe)) < 1e-4
-    assert ControlAdapter.from_pretrained(tmp_path).lora is None
+    assert load_adapter(tmp_path).lora is None
     assert (tmp_path / "README.md").read_text() == "My own card."
 
 
@@ -110,3 +110,11 @@ def test_packing_an_adapter_that_was_trained_from_fun_control(pack, converted, t
     pipe = ReMoVePipeline.from_pretrained(converted)
     pipe.load_control_adapter(tmp_path / "adapter")
     assert torch.equal(guided(ReMoVePipeline.from_pretrained(tmp_path / "repo")), guided(pipe))
+
+
+@wan_only
+def test_a_second_positional_argument_means_safetensors_that_others_can_read(pipe, tmp_path):
+    pipe.save_pretrained(tmp_path / "repo", True)
+    (tmp_path / "plain").touch()
+    modes = {path.stat().st_mode for path in tmp_path.rglob("*.safetensors")}
+    assert modes == {(tmp_path / "plain").stat().st_mode}

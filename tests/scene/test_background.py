@@ -159,7 +159,9 @@ def test_no_ghost_of_the_person_or_their_hair_stays_in_the_plate():
         return torch.where(mask[0], 4.0, depth)
 
     clip, _, room = recovered(motion, seeing_a_ghost, frames=frames)
-    off_magenta = (clip.scene.plates[0].picture[mask[0]] - torch.tensor([255, 0, 255])).abs().sum(dim=-1)
+    off_magenta = (
+        (clip.scene.plates[0].picture[mask[0]] - torch.tensor([255, 0, 255])).abs().sum(dim=-1)
+    )
     assert off_magenta.min() > 100
     assert (
         errors(clip.scene.background.draw(motion.camera[:1])[0][0], room[0])[mask[0]].max() < 0.06

@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from remove_diffusers import DepthEncoding, InputError
-from remove_diffusers.background import fill_holes, masked_median
+from remove_diffusers.background import fill_holes
+from remove_diffusers.background.plate import masked_median
 
 sides = st.integers(1, 40)
 

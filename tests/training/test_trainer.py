@@ -12,7 +12,7 @@ from tiny_models import BASES, tiny_stock
 from torch.nn.utils import parameters_to_vector
 
 from remove_diffusers import InputError, ReMoVePipeline
-from remove_diffusers.hub import ControlAdapter
+from remove_diffusers.steering import load_adapter
 from remove_diffusers.training import Batches, Trainer, TrainingSet, prepare, read_config
 from remove_diffusers.training.config import RECIPES
 from remove_diffusers.video import read_video
@@ -25,7 +25,7 @@ def train(config):
 
 
 def weights(folder):
-    adapter = ControlAdapter.from_pretrained(folder)
+    adapter = load_adapter(folder)
     return adapter.model.state_dict() | adapter.lora.weights
 
 
@@ -144,6 +144,27 @@ def test_other_settings_or_data_never_go_on_from_a_checkpoint(recipe):
             Trainer(other)
 
 
+def test_a_cosine_schedule_cannot_be_made_longer_afterwards(recipe):
+    train(recipe(steps=3, schedule="cosine"))
+    with pytest.raises(InputError, match="length was 3, not 6"):
+        Trainer(recipe(steps=6, schedule="cosine"))
+
+
+def test_a_folder_is_claimed_by_our_mark_alone_and_an_edited_card_stays(recipe, tmp_path):
+    theirs = ["project/checkpoints/epoch-1.ckpt", "project/README.md", "project/config.json"]
+    (tmp_path / "project" / "checkpoints").mkdir(parents=True)
+    for name in theirs:
+        (tmp_path / name).write_text("mine")
+    with pytest.raises(InputError, match="holds other files"):
+        Trainer(recipe(out="project"))
+    assert {(tmp_path / name).read_text() for name in theirs} == {"mine"}
+
+    card = train(recipe(steps=1)).config.out / "README.md"
+    card.write_text("My own card.")
+    train(recipe(steps=2))
+    assert card.read_text() == "My own card."
+
+
 def test_an_epoch_shows_every_clip_and_drops_at_most_one_guide(recipe):
     config = recipe(drop_mesh=0.2, drop_depth=0.4)
     batches = Batches(TrainingSet.load(config.data), config, 100)
@@ -156,7 +177,7 @@ def test_an_epoch_shows_every_clip_and_drops_at_most_one_guide(recipe):
 
 def test_one_slot_in_bf16_and_a_second_run_from_its_adapter(recipe):
     first = train(recipe(slots=["depth"], precision="bf16", workers=1)).config.out
-    control = ControlAdapter.from_pretrained(first).model
+    control = load_adapter(first).model
     assert control.config.trained_slots == ["depth"]
     assert control.slots["depth"].weight.any() and not control.slots["mesh"].weight.any()
     second = Trainer(recipe(out="second", start_from=str(first))).model.adapter()

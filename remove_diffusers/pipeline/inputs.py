@@ -1,61 +1,60 @@
-"""The media of a call, opened and sorted into one `Shot` for each prompt."""
+"""The media of a call, opened and sorted into one `Inputs` for each prompt."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from PIL import Image
 
-from remove_diffusers.camera.moves import parse_camera
+from remove_diffusers.camera.moves import CameraMove, parse_camera
+from remove_diffusers.conditions import RecoveredClip
 from remove_diffusers.control import SLOTS
 from remove_diffusers.errors import InputError
 from remove_diffusers.motion import Motion
-from remove_diffusers.pipeline.arguments import Arguments
 from remove_diffusers.rendering import Appearance
 from remove_diffusers.video import Video, read_image, read_video
 
 
 @dataclass(frozen=True, eq=False)
-class Shot:
-    """The inputs of one video."""
+class Inputs:
+    """What one video is made from."""
 
     image: Video  # one frame
     coarse_video: Video | None
+    clip: RecoveredClip | None  # if the coarse video has been recovered already
     guides: dict[str, Video]  # ready-made, by slot
     motion: Motion | None
-    camera: Any
+    camera: CameraMove
     portrait: Image.Image | Appearance | None
 
 
-def read_shots(arguments: Arguments, fps: float) -> list[Shot]:
-    """One shot for each prompt. `fps` is the rate of frames that carry none."""
-    prompts: Any = arguments.prompt_embeds if arguments.prompt is None else arguments.prompt
-    count = 1 if isinstance(prompts, str) else len(prompts)
-    if count == 0:
+def open_inputs(arguments: Mapping[str, Any], fps: float) -> list[Inputs]:
+    """One for each prompt. `fps` is the rate of frames that carry none."""
+    prompt = arguments["prompt"]
+    prompts = arguments["prompt_embeds"] if prompt is None else prompt
+    if (count := 1 if isinstance(prompts, str) else len(prompts)) == 0:
         raise InputError("the list of prompts is empty")
 
     def column(name: str, read: Callable[[Any], Any], rank: int = 0) -> list[Any]:
         """`rank` is how many lists or axes deep one item is: 1 for a picture, 2 for a video."""
-        value = getattr(arguments, name)
+        value: Any = arguments.get(name)
         items = list(value) if _depth(value) > rank else [value]
         if len(items) not in (1, count):
             raise InputError(f"there are {count} prompts and {len(items)} of {name}; match them")
         return [None if item is None else read(item) for item in items] * (count // len(items))
 
     def video(source: Any) -> Video:
-        return read_video(source, fps)
+        return source.video if isinstance(source, RecoveredClip) else read_video(source, fps)
 
     def guide(source: Any) -> Video:
         if _is_metres(source):
-            raise InputError(
-                "mesh_video and depth_video take RGB frames, not metres; "
-                "encode depth with Conditions.depth_video()"
-            )
+            raise InputError("guides are RGB frames, not metres; use Conditions.depth_video()")
         return video(source)
 
     images = column("image", lambda source: video([read_image(source)]), rank=1)
     coarse = column("coarse_video", video, rank=2)
+    clips = column("coarse_video", lambda x: x if isinstance(x, RecoveredClip) else None, rank=2)
     guides = {slot: column(f"{slot}_video", guide, rank=2) for slot in SLOTS}
     motions, cameras = column("motion", _read_motion), column("camera", parse_camera)
     portraits = column("portrait", _read_portrait, rank=1)
@@ -65,9 +64,10 @@ def read_shots(arguments: Arguments, fps: float) -> list[Shot]:
     if images[0] is None and coarse[0] is None:
         raise InputError("give an image, or a coarse video whose first frame is the image")
     return [
-        Shot(
+        Inputs(
             images[index] or coarse[index][:1],
             coarse[index],
+            clips[index],
             {slot: videos[index] for slot, videos in guides.items() if videos[index]},
             motions[index],
             cameras[index],
@@ -84,7 +84,7 @@ def _depth(value: Any) -> int:
         return inner + 1 if inner else 3
     if isinstance(value, Image.Image):
         return 1
-    if isinstance(value, Video):
+    if isinstance(value, Video | RecoveredClip):
         return 2
     return max(1, value.ndim - 2) if hasattr(value, "ndim") else 0
 

@@ -1,0 +1,200 @@
+"""`Request`: a call's arguments, checked and settled once, before the first pass."""
+
+import logging
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from remove_diffusers.backbones import Backbone
+from remove_diffusers.camera import Size
+from remove_diffusers.control import SLOTS
+from remove_diffusers.errors import InputError
+from remove_diffusers.motion import Motion
+from remove_diffusers.pipeline.inputs import Inputs, open_inputs
+from remove_diffusers.steering import Steering
+from remove_diffusers.video import Video
+from remove_diffusers.video.limits import check_fps
+
+announce = logging.getLogger(__name__).warning
+
+OUTPUT_TYPES = ("np", "pt", "pil", "latent")
+FPS_MARGIN = 1.26  # a source up to this many times the base's rate keeps it: 30 fps on Wan's 24
+
+
+class Request:
+    """`arguments` are `ReMoVePipeline.__call__`'s. Whatever has to change is announced."""
+
+    def __init__(
+        self, arguments: Mapping[str, Any], backbone: Backbone, steering: Steering
+    ) -> None:
+        self.arguments, self.backbone, self.steering = arguments, backbone, steering
+        _check_ranges(arguments)
+        inputs = open_inputs(arguments, arguments["fps"] or backbone.fps)
+        first = inputs[0]
+        self.slots = self._choose_slots(first)
+        self.slots_to_draw = [slot for slot in self.slots if slot not in first.guides]
+        self.needs_coarse_pass = bool(self.slots_to_draw) and not (
+            first.coarse_video or first.motion
+        )
+
+        source = next(iter(first.guides.values()), None) or first.coarse_video or first.motion
+        self.fps = arguments["fps"] or (source.fps if source else backbone.fps)
+        if self.fps > FPS_MARGIN * backbone.fps and not (first.guides or arguments["fps"]):
+            announce(f"Resampling from {self.fps:g} fps to the model's {backbone.fps:g}.")
+            self.fps = backbone.fps
+        self.size = self._choose_size(first.image, source)
+        self.draft_size = backbone.draft_size(self.size, arguments["draft_scale"])
+        self.num_frames = self._choose_length(source)
+        repeats = range(arguments["num_videos_per_prompt"])
+        self.inputs = [each for each in map(self._fitted, inputs) for _ in repeats]
+        self._check_noise()
+
+        self.guided = self._sampling(steering.defaults)
+        self.coarse = self._sampling({})
+        if arguments["draft_steps"]:
+            self.coarse["num_inference_steps"] = arguments["draft_steps"]
+        steps = self.guided["num_inference_steps"]
+        self.strengths = [self._strengths((step + 0.5) / steps) for step in range(steps)]
+        if not any(any(each.values()) for each in self.strengths):
+            announce("Every guide has no strength or no steps, so this video will not be guided.")
+
+    def _sampling(self, defaults: Mapping[str, Any]) -> dict[str, Any]:
+        """A pass's steps and guidance: the caller's, else `defaults`, else the base's."""
+        given = {key: self.arguments[key] for key in ("num_inference_steps", "guidance_scale")}
+        base = {key: defaults.get(key, getattr(self.backbone, key)) for key in given}
+        return base | {key: value for key, value in given.items() if value is not None}
+
+    def _strengths(self, progress: float) -> dict[str, float]:
+        ranges = {slot: self.arguments[f"{slot}_range"] for slot in self.slots}
+        return {
+            slot: self.arguments[f"{slot}_strength"] * (start <= progress < end)
+            for slot, (start, end) in ranges.items()
+        }
+
+    def _choose_slots(self, inputs: Inputs) -> list[str]:
+        given = {name for name, value in self.arguments.items() if value is not None}
+        known, wanted = list(self.steering.guides), self.arguments["slots"]
+        if wanted is None:  # Ready-made guides stand alone, unless the others can be drawn.
+            alone = inputs.guides and not (inputs.coarse_video or inputs.motion)
+            wanted = list(inputs.guides) if alone else known
+        wanted = [wanted] if isinstance(wanted, str) else list(wanted)
+        if not wanted or not set(wanted) <= set(SLOTS):
+            raise InputError(f"slots is {wanted}; choose from {', '.join(SLOTS)}")
+
+        needs = [(f"{slot}_video", slot) for slot in inputs.guides]
+        needs += [("portrait", "mesh")] * ("portrait" in given)
+        for name, slot in [*needs, *(("slots", slot) for slot in wanted)]:
+            if slot not in known:
+                takes = " and ".join(known)
+                raise InputError(f"{name} needs the {slot} slot; these weights take only {takes}")
+            if slot not in wanted:
+                raise InputError(f"{name} would have no effect: the {slot} slot is not in use")
+
+        to_draw = set(wanted) - inputs.guides.keys()
+        unused = set() if to_draw else {"coarse_video", "motion", "camera", "subject", "body"}
+        unused |= set() if "mesh" in to_draw else {"portrait"}
+        if inputs.clip:
+            unused |= {"motion", "subject", "body", "portrait"}
+        if unused & given:
+            ready = "a recovered clip" if inputs.clip else "ready-made guide videos"
+            raise InputError(f"{min(unused & given)} would have no effect beside {ready}")
+        return [slot for slot in known if slot in wanted]
+
+    def _choose_size(self, image: Video, source: Video | Motion | None) -> Size:
+        backbone, shape = self.backbone, source.size if isinstance(source, Video) else image.size
+        aspect = shape[0] / shape[1]
+        width, height, latents = (self.arguments[name] for name in ("width", "height", "latents"))
+        wanted = backbone.native_size(aspect)
+        if width is not None:
+            wanted = (width, round(width / aspect) if height is None else height)
+        elif height is not None:
+            wanted = (round(height * aspect), height)
+        elif latents is not None:
+            rows, columns = latents.shape[-2:]
+            wanted = (columns * backbone.spatial_stride, rows * backbone.spatial_stride)
+        elif isinstance(source, Video) and math.prod(shape) <= math.prod(wanted):
+            wanted = shape
+        if (size := backbone.fit_size(wanted)) != wanted:
+            need = f"{backbone.title} needs multiples of {backbone.size_multiple}"
+            announce(f"Using {_text(size)}, not {_text(wanted)}: {need}.")
+        return size
+
+    def _choose_length(self, source: Video | Motion | None) -> int:
+        backbone, wanted = self.backbone, self.arguments["num_frames"]
+        if wanted is None and (latents := self.arguments["latents"]) is not None:
+            frames = backbone.stock_layout(latents).shape[2] - backbone.patch_size[0]
+            wanted = frames * backbone.temporal_stride + 1
+        if wanted is None:
+            wanted = min(self._length(source) if source else math.inf, backbone.num_frames)
+        if (count := backbone.fit_frames(wanted)) != wanted:
+            announce(f"Using {count} frames, not {wanted}, which {backbone.title} cannot make.")
+        if count > (trained := self.steering.trained_frames or backbone.num_frames):
+            announce(f"{count} frames is beyond the {trained} of training; faces may drift.")
+        return count
+
+    def _fitted(self, inputs: Inputs) -> Inputs:
+        """All media at one rate and length, and the guides at the model's size.
+
+        The image and the coarse video keep their pixels for the tracker, and are cropped later.
+        """
+        fps, size, count = self.fps, self.size, self.num_frames
+        guides = {slot: replace(video, fps=fps) for slot, video in inputs.guides.items()}
+        coarse, motion = inputs.coarse_video, inputs.motion
+        named = {"the coarse video": coarse, "the motion": motion}
+        for name, source in (named | {f"{slot}_video": guides[slot] for slot in guides}).items():
+            if (length := self._length(source) if source else count) < count:
+                raise InputError(f"{name} has {length} frames at {fps:g} fps; {count} are needed")
+            if length > count:
+                announce(f"Using the first {count} of the {length} frames of {name}.")
+            if isinstance(source, Video) and source.size != size:
+                announce(f"Scaling and cropping {name} from {_text(source.size)} to {_text(size)}.")
+        if inputs.image.size != size and not coarse:
+            announce(f"Scaling and cropping the image to {_text(size)}.")
+        return replace(
+            inputs,
+            coarse_video=coarse and coarse.resampled(fps=fps, length=count),
+            clip=inputs.clip and inputs.clip.resampled(fps, count),
+            guides={slot: video.resampled(size, length=count) for slot, video in guides.items()},
+            motion=motion and motion.resampled(fps, count),
+        )
+
+    def _length(self, source: Video | Motion) -> int:
+        return max(1, round(len(source) * self.fps / source.fps))
+
+    def _check_noise(self) -> None:
+        generator, latents = self.arguments["generator"], self.arguments["latents"]
+        batch, shape = len(self.inputs), self.backbone.latent_shape(self.size, self.num_frames)
+        if isinstance(generator, list) and len(generator) != batch:
+            raise InputError(f"there are {batch} videos to make and {len(generator)} generators")
+        wanted = tuple(self.backbone.stock_layout(torch.empty(batch, *shape, device="meta")).shape)
+        if latents is not None and latents.shape != wanted:
+            raise InputError(f"latents are {tuple(latents.shape)}; this call needs {wanted}")
+
+
+def _check_ranges(arguments: Mapping[str, Any]) -> None:
+    def need(name: str, holds: bool, rule: str) -> None:
+        if not holds:
+            raise InputError(f"{name} is {arguments[name]!r}; it must {rule}")
+
+    if (arguments["prompt"] is None) == (arguments["prompt_embeds"] is None):
+        raise InputError("give either a prompt or prompt_embeds")
+    if arguments["negative_prompt"] is not None and arguments["negative_prompt_embeds"] is not None:
+        raise InputError("give either a negative_prompt or negative_prompt_embeds, not both")
+    if arguments["fps"] is not None:
+        check_fps(arguments["fps"])
+    need("output_type", arguments["output_type"] in OUTPUT_TYPES, f"be one of {OUTPUT_TYPES}")
+    need("draft_scale", 0 < arguments["draft_scale"] <= 1, "be above 0 and at most 1")
+    for name in ("num_inference_steps", "draft_steps", "num_videos_per_prompt"):
+        need(name, arguments[name] is None or 1 <= arguments[name] <= 1000, "be from 1 to 1000")
+    for name in ("guidance_scale", *(f"{slot}_strength" for slot in SLOTS)):
+        need(name, 0 <= (arguments[name] or 0) < math.inf, "be 0 or more")
+    for name in (f"{slot}_range" for slot in SLOTS):
+        start, end = arguments[name]
+        need(name, 0 <= start < end <= 1, "rise within 0 to 1")
+
+
+def _text(size: Size) -> str:
+    return f"{size[0]}x{size[1]}"
