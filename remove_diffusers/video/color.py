@@ -16,11 +16,16 @@ TO_SRGB_PRIMARIES = {9: _BT2020, 12: _P3}
 PEAK_NITS, WHITE_NITS = 1000, 203  # ITU-R BT.2408
 
 
+def is_srgb(transfer: int, primaries: int) -> bool:
+    """Whether pictures with these tags are shown as they are stored."""
+    return transfer not in (PQ, HLG) and primaries not in TO_SRGB_PRIMARIES
+
+
 def srgb_converter(transfer: int, primaries: int) -> Callable[[np.ndarray], np.ndarray] | None:
     """A function from uint16 (H, W, 3) pictures to uint8 sRGB, or None where none is needed."""
-    hdr = transfer in (PQ, HLG)
-    if not hdr and primaries not in TO_SRGB_PRIMARIES:
+    if is_srgb(transfer, primaries):
         return None
+    hdr = transfer in (PQ, HLG)
     levels = np.linspace(0, 1, 2**16)
     to_light = np.rint(_light(levels, transfer).clip(0, 1) * (2**16 - 1)).astype(np.uint16)
     to_srgb = np.rint(255 * _srgb(_tone_map(levels) if hdr else levels)).astype(np.uint8)

@@ -11,8 +11,9 @@ from av.container import InputContainer
 from av.video.stream import VideoStream
 
 from remove_diffusers.errors import InputError
-from remove_diffusers.video.display import Display, displayed_size
+from remove_diffusers.video.display import Display, color_tags, displayed_size
 from remove_diffusers.video.limits import MAX_VIDEO_PIXELS, check_length, check_size
+from remove_diffusers.video.origin import Origin
 from remove_diffusers.video.video import Size, Video
 
 # Playlists are left out: they would make FFmpeg open other files and addresses.
@@ -26,7 +27,7 @@ REORDERING = 16
 ROUNDING = 0.001  # seconds; Matroska's timestamps are no finer
 
 
-def open_video_file(path: Path) -> Video:
+def open_video_file(path: Path, exact: bool) -> Video:
     """Read a file's timeline and first frame; the rest is decoded as it is asked for."""
     with _opened(path) as (container, stream):
         check_size((stream.cctx.width or 1, stream.cctx.height or 1), str(path))
@@ -40,24 +41,33 @@ def open_video_file(path: Path) -> Video:
         if first is None:
             raise InputError(f"{path} is damaged: none of its frames can be decoded.")
         size = displayed_size(first, float(stream.sample_aspect_ratio or 1))
-    return Video(str(path), size, fps, _Decoder(path.absolute(), stamps, size), shown)
+        start = float(stamps[0] * float(stream.time_base or 0))
+        origin = Origin(path.absolute(), start, color_tags(first))
+    return Video(str(path), size, fps, _Decoder(origin.path, stamps, size, exact), shown, origin)
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
+def open_container(path: Path) -> Iterator[InputContainer]:
+    """The file, open for reading. FFmpeg's errors inside the block become `InputError`."""
     options = {"format_whitelist": CONTAINERS, "max_pixels": str(2 * MAX_VIDEO_PIXELS)}
     try:
         with av.open(f"file:{path}", options=options) as container:
-            stream = container.streams.best("video")
-            if not isinstance(stream, VideoStream) or _is_cover_art(stream):
-                raise InputError(f"{path} has no video track.")
-            if stream.cctx is None:
-                raise InputError(f"{path} uses an unknown codec; convert it to H.264.")
-            yield container, stream
+            yield container
     except av.FFmpegError as error:
         raise InputError(
             f"{path} is damaged, cut short or not a video ({error.strerror}); export it again."
         ) from None
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
+    with open_container(path) as container:
+        stream = container.streams.best("video")
+        if not isinstance(stream, VideoStream) or _is_cover_art(stream):
+            raise InputError(f"{path} has no video track.")
+        if stream.cctx is None:
+            raise InputError(f"{path} uses an unknown codec; convert it to H.264.")
+        yield container, stream
 
 
 def _is_cover_art(stream: VideoStream) -> bool:
@@ -121,6 +131,7 @@ class _Decoder:
     path: Path
     stamps: np.ndarray
     size: Size
+    exact: bool
 
     def __call__(self, numbers: np.ndarray) -> Iterator[np.ndarray]:
         display, layout = None, None
@@ -136,7 +147,7 @@ class _Decoder:
                     position = int(np.searchsorted(self.stamps, frame.pts))
                 if display is None or layout != (frame.width, frame.height, frame.format.name):
                     # Recordings of calls change size as they go.
-                    display = Display(frame, self.size)
+                    display = Display(frame, self.size, self.exact)
                     layout = (frame.width, frame.height, frame.format.name)
                 while number <= position:
                     yield display(frame)

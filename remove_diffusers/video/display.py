@@ -4,10 +4,15 @@ import av
 import numpy as np
 from av.filter import Graph
 from av.sidedata.sidedata import Type as SideData
+from av.video.reformatter import ColorRange
 
-from remove_diffusers.video.color import srgb_converter
+from remove_diffusers.video.color import is_srgb, srgb_converter
+from remove_diffusers.video.origin import ColorTags
 from remove_diffusers.video.video import Size
 
+YUV_MATRICES = (1, 2, 5, 6)  # In ITU-T H.273: BT.709, unspecified, and BT.601 twice.
+# The fast conversion to RGB is about one level dark; the exact one takes ten times as long.
+FAST_SCALING, EXACT_SCALING = "bilinear", "bicubic+accurate_rnd+full_chroma_int"
 # The signs of the display matrix's upper 2x2, and the filters that apply it.
 TURNS = {
     (0, 1, -1, 0): [("transpose", "clock")],
@@ -34,10 +39,18 @@ def displayed_size(frame: av.VideoFrame, pixel_aspect: float) -> Size:
     return size[::-1] if "transpose" in dict(_turns(frame)) else size
 
 
+def color_tags(frame: av.VideoFrame) -> ColorTags:
+    """The frame's own tags where `Display` only undoes its YUV matrix; otherwise those of sRGB."""
+    if frame.colorspace not in YUV_MATRICES or not is_srgb(frame.color_trc, frame.color_primaries):
+        return ColorTags()
+    full_range = frame.color_range == ColorRange.JPEG
+    return ColorTags(frame.colorspace, frame.color_primaries, frame.color_trc, full_range)
+
+
 class Display:
     """Turns frames laid out like `frame` into uint8 (H, W, 3) arrays of the displayed `size`."""
 
-    def __init__(self, frame: av.VideoFrame, size: Size) -> None:
+    def __init__(self, frame: av.VideoFrame, size: Size, exact: bool) -> None:
         self._to_srgb = srgb_converter(frame.color_trc, frame.color_primaries)
         source = (
             f"video_size={frame.width}x{frame.height}:pix_fmt={frame.format.name}:time_base=1/1"
@@ -46,7 +59,7 @@ class Display:
         steps = [
             ("buffer", source),
             *_turns(frame),
-            ("scale", f"w={size[0]}:h={size[1]}:flags=bilinear"),
+            ("scale", f"w={size[0]}:h={size[1]}:flags={EXACT_SCALING if exact else FAST_SCALING}"),
             ("format", "rgb48le" if self._to_srgb else "rgb24"),
             ("buffersink", ""),
         ]

@@ -29,11 +29,12 @@ VIDEO_SUFFIXES = frozenset(
 DEFAULT_FPS = 24.0
 
 
-def read_video(source: VideoSource, fps: float | None = None) -> Video:
+def read_video(source: VideoSource, fps: float | None = None, exact: bool = False) -> Video:
     """Open a video file, a folder of numbered frames, or frames in memory.
 
     `fps` is the rate of frames that carry none (24 if not given). A file or a `Video` keeps its
-    own; change that with `Video.resampled`.
+    own; change that with `Video.resampled`. `exact` decodes a file's colours more slowly and
+    without rounding bias, for frames that will be written back.
     """
     if isinstance(source, Video):
         return source
@@ -47,7 +48,7 @@ def read_video(source: VideoSource, fps: float | None = None) -> Video:
         raise InputError(f"{path} does not exist.")
     if path.suffix.lower() in IMAGE_SUFFIXES - {".gif", ".webp"}:
         return _from_frames(str(path), [path], _read_frame, fps)
-    return open_video_file(path)
+    return open_video_file(path, exact)
 
 
 def _frame_files(folder: Path) -> list[Path]:

@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 
 from remove_diffusers.video.limits import MAX_IMAGE_PIXELS, check_fps, check_length, check_size
+from remove_diffusers.video.origin import Origin
 
 if TYPE_CHECKING:
     import torch
@@ -33,6 +34,7 @@ class Video:
     fetch: Callable[[np.ndarray], Iterator[np.ndarray]] = field(repr=False)
     # (T,) the stored frame that is on show in each of this video's frames.
     shown: np.ndarray = field(repr=False)
+    origin: Origin | None = field(default=None, repr=False)  # None for frames in memory or images
 
     def __post_init__(self) -> None:
         check_fps(self.fps)
@@ -61,7 +63,9 @@ class Video:
         """One frame, or a forward slice as a video. Files seek to the nearest keyframe."""
         if not isinstance(index, slice):
             return next(self.fetch(self.shown[[index]]))
-        return replace(self, shown=self.shown[index], fps=self.fps / (index.step or 1))
+        first, _, step = index.indices(len(self))
+        origin = self.origin and replace(self.origin, start=self.origin.start + first / self.fps)
+        return replace(self, shown=self.shown[index], fps=self.fps / step, origin=origin)
 
     def chunks(self, length: int) -> Iterator[torch.Tensor]:
         """uint8 (length, H, W, 3) tensors; the last may be shorter."""
