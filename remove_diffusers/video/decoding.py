@@ -1,8 +1,10 @@
 """Video files: which frame is on show when, and decoding just those."""
 
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain, groupby
 from pathlib import Path
 
 import av
@@ -11,19 +13,21 @@ from av.container import InputContainer
 from av.video.stream import VideoStream
 
 from remove_diffusers.errors import InputError
-from remove_diffusers.video.display import Display, color_tags, displayed_size
+from remove_diffusers.video.display import Display, color_tags, deinterlaced, displayed_size
 from remove_diffusers.video.limits import MAX_VIDEO_PIXELS, check_length, check_size
 from remove_diffusers.video.origin import Origin
+from remove_diffusers.video.truncation import ends_early, last_frame_is_broken
 from remove_diffusers.video.video import Size, Video
 
 # Playlists are left out: they would make FFmpeg open other files and addresses.
 CONTAINERS = (
-    "mov,matroska,avi,gif,apng,webp_anim,webp_pipe,mpegts,mpeg,flv,asf,ogg,ivf,yuv4mpegpipe"
+    "mov,matroska,avi,gif,apng,webp_anim,webp_pipe,mpegts,mpeg,flv,asf,ogg,ivf,mxf,dv,yuv4mpegpipe"
 )
 # Containers whose timestamps are in the order of display, and whose seeking is exact.
 INDEXED = ("mov", "matroska")
-# A frame may be stored after a keyframe that is shown this much later, and yet need earlier ones.
+# Seeks go back this many frames, as a frame shown just before a keyframe may need the group before.
 REORDERING = 16
+ANIMATIONS = ("gif", "apng", "webp_anim")  # Their clear pixels show as white, like an image's.
 ROUNDING = 0.001  # seconds; Matroska's timestamps are no finer
 
 
@@ -63,6 +67,8 @@ def open_container(path: Path) -> Iterator[InputContainer]:
 def _opened(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
     with open_container(path) as container:
         stream = container.streams.best("video")
+        if path.suffix.lower() == ".avif":  # It holds a still picture before its animation.
+            stream = max(container.streams.video, key=lambda track: track.frames, default=None)
         if not isinstance(stream, VideoStream) or _is_cover_art(stream):
             raise InputError(f"{path} has no video track.")
         if stream.cctx is None:
@@ -80,6 +86,9 @@ def _timestamps(
     """When each frame appears and when the last ends, in the stream's ticks, without decoding."""
     stamps: list[int] = []
     end, any_track_end = 0, 0.0
+    # The last two groups of pictures: a frame may need the group before its own.
+    groups: deque[list[av.Packet]] = deque([[]], maxlen=2)
+    is_mpeg = container.format.name in ("mpegts", "mpeg")
     for packet in container.demux():
         start = packet.dts if packet.pts is None else packet.pts
         if start is None or not packet.size:
@@ -91,6 +100,10 @@ def _timestamps(
         if packet.stream is stream and not packet.is_discard:
             stamps.append(start)
             end = max(end, stop)
+            if is_mpeg:
+                if packet.is_keyframe:
+                    groups.append([])
+                groups[-1].append(packet)
             check_length(str(path), frames=len(stamps))
     check_length(str(path), frames=len(stamps))
     promised = (container.duration or 0) / av.time_base
@@ -99,6 +112,10 @@ def _timestamps(
             f"{path} is cut short: it holds {any_track_end:.1f} of its {promised:.1f} seconds; "
             "copy or download it again."
         )
+    if ends_early(path, container.format.name) or (
+        is_mpeg and last_frame_is_broken(stream, [*chain(*groups)])
+    ):
+        raise InputError(f"{path} is cut short; copy or download it again.")
     return np.unique(stamps), end
 
 
@@ -134,25 +151,37 @@ class _Decoder:
     exact: bool
 
     def __call__(self, numbers: np.ndarray) -> Iterator[np.ndarray]:
-        display, layout = None, None
         wanted = iter(numbers.tolist())
         number = next(wanted)
         with _opened(self.path) as (container, stream):
-            stream.cctx.thread_type = "AUTO"
-            indexed = container.format.name.startswith(INDEXED)
-            if indexed and number > REORDERING:
-                container.seek(int(self.stamps[number - REORDERING]), stream=stream)
-            for position, frame in enumerate(container.decode(stream)):
-                if indexed and frame.pts is not None:
-                    position = int(np.searchsorted(self.stamps, frame.pts))
-                if display is None or layout != (frame.width, frame.height, frame.format.name):
-                    # Recordings of calls change size as they go.
-                    display = Display(frame, self.size, self.exact)
-                    layout = (frame.width, frame.height, frame.format.name)
-                while number <= position:
-                    yield display(frame)
-                    if (number := next(wanted, -1)) < 0:
-                        return
+            on_white = container.format.name in ANIMATIONS
+            frames = self._numbered(container, stream, number)
+            # Recordings of calls change size as they go.
+            for (*_, interlaced), run in groupby(frames, lambda item: _layout(item[1])):
+                display = None
+                for position, frame in deinterlaced(run) if interlaced else run:
+                    display = display or Display(frame, self.size, self.exact, on_white)
+                    while number <= position:
+                        yield display(frame)
+                        if (number := next(wanted, -1)) < 0:
+                            return
         raise InputError(
             f"{self.path} is damaged or cut short at frame {number}; copy or export it again."
         )
+
+    def _numbered(
+        self, container: InputContainer, stream: VideoStream, first: int
+    ) -> Iterator[tuple[int, av.VideoFrame]]:
+        """The stored frames and their numbers, from number `first` or earlier."""
+        stream.cctx.thread_type = "AUTO"
+        indexed = container.format.name.startswith(INDEXED)
+        if indexed and first > REORDERING:
+            container.seek(int(self.stamps[first - REORDERING]), stream=stream)
+        for position, frame in enumerate(container.decode(stream)):
+            if indexed and frame.pts is not None:
+                position = int(np.searchsorted(self.stamps, frame.pts))
+            yield position, frame
+
+
+def _layout(frame: av.VideoFrame) -> tuple[int, int, str, bool]:
+    return frame.width, frame.height, frame.format.name, frame.interlaced_frame

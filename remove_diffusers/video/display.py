@@ -1,4 +1,7 @@
-"""From a decoded frame to what a player shows: upright, square pixels, sRGB."""
+"""From a decoded frame to what a player shows: upright, progressive, square pixels, sRGB."""
+
+from collections.abc import Iterator
+from itertools import chain
 
 import av
 import numpy as np
@@ -7,6 +10,7 @@ from av.sidedata.sidedata import Type as SideData
 from av.video.reformatter import ColorRange
 
 from remove_diffusers.video.color import is_srgb, srgb_converter
+from remove_diffusers.video.images import as_rgb
 from remove_diffusers.video.origin import ColorTags
 from remove_diffusers.video.video import Size
 
@@ -47,28 +51,42 @@ def color_tags(frame: av.VideoFrame) -> ColorTags:
     return ColorTags(frame.colorspace, frame.color_primaries, frame.color_trc, full_range)
 
 
+def _graph(frame: av.VideoFrame, filters: list[tuple[str, str]]) -> Graph:
+    """FFmpeg's filters, by name and arguments, for frames laid out like `frame`."""
+    source = (
+        f"video_size={frame.width}x{frame.height}:pix_fmt={frame.format.name}:time_base=1/1"
+        f":colorspace={frame.colorspace}:range={frame.color_range}"
+    )
+    graph = Graph()
+    graph.threads = 1  # The decoder's threads already fill the cores.
+    steps = [("buffer", source), *filters, ("buffersink", "")]
+    graph.link_nodes(*(graph.add(name, arguments or None) for name, arguments in steps)).configure()
+    return graph
+
+
+def deinterlaced(
+    frames: Iterator[tuple[int, av.VideoFrame]],
+) -> Iterator[tuple[int, av.VideoFrame]]:
+    """Each numbered frame as it was at the time of its first field."""
+    number, frame = next(frames)
+    graph = _graph(frame, [("bwdif", "mode=send_frame")])
+    graph.vpush(frame)
+    for next_number, next_frame in chain(frames, [(-1, None)]):
+        graph.vpush(next_frame)  # The filter gives a frame once it has the next, or None.
+        yield number, graph.vpull()
+        number = next_number
+
+
 class Display:
     """Turns frames laid out like `frame` into uint8 (H, W, 3) arrays of the displayed `size`."""
 
-    def __init__(self, frame: av.VideoFrame, size: Size, exact: bool) -> None:
-        self._to_srgb = srgb_converter(frame.color_trc, frame.color_primaries)
-        source = (
-            f"video_size={frame.width}x{frame.height}:pix_fmt={frame.format.name}:time_base=1/1"
-            f":colorspace={frame.colorspace}:range={frame.color_range}"
-        )
-        steps = [
-            ("buffer", source),
-            *_turns(frame),
-            ("scale", f"w={size[0]}:h={size[1]}:flags={EXACT_SCALING if exact else FAST_SCALING}"),
-            ("format", "rgb48le" if self._to_srgb else "rgb24"),
-            ("buffersink", ""),
-        ]
-        self._graph = Graph()
-        self._graph.threads = 1  # The decoder's threads already fill the cores.
-        nodes = [self._graph.add(name, arguments or None) for name, arguments in steps]
-        self._graph.link_nodes(*nodes).configure()
+    def __init__(self, frame: av.VideoFrame, size: Size, exact: bool, on_white: bool) -> None:
+        to_srgb = srgb_converter(frame.color_trc, frame.color_primaries)
+        self._finish = to_srgb or as_rgb
+        scaling = f"w={size[0]}:h={size[1]}:flags={EXACT_SCALING if exact else FAST_SCALING}"
+        layout = "rgb48le" if to_srgb else "rgba" if on_white else "rgb24"
+        self._graph = _graph(frame, [*_turns(frame), ("scale", scaling), ("format", layout)])
 
     def __call__(self, frame: av.VideoFrame) -> np.ndarray:
         self._graph.vpush(frame)
-        picture = self._graph.vpull().to_ndarray()
-        return self._to_srgb(picture) if self._to_srgb else np.ascontiguousarray(picture)
+        return self._finish(self._graph.vpull().to_ndarray())

@@ -4,10 +4,15 @@ from __future__ import annotations
 
 import io
 import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from pillow_heif import register_heif_opener
 
 from remove_diffusers.errors import InputError
 from remove_diffusers.video.limits import MAX_IMAGE_PIXELS, check_size
@@ -18,10 +23,19 @@ if TYPE_CHECKING:
 ImageSource: TypeAlias = "str | os.PathLike[str] | Image.Image | np.ndarray | torch.Tensor"
 
 IMAGE_SUFFIXES = frozenset(
-    {".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
+    {".apng", ".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jpeg", ".jpg", ".png"}
+    | {".tif", ".tiff", ".webp"}
 )
 # Pillow knows more, but some of those start other programs.
-IMAGE_FORMATS = ("AVIF", "BMP", "GIF", "JPEG", "PNG", "TIFF", "WEBP")
+IMAGE_FORMATS = ("AVIF", "BMP", "GIF", "HEIF", "JPEG", "PNG", "TIFF", "WEBP")
+ANIMATED_FORMATS = (
+    "AVIF",
+    "GIF",
+    "PNG",
+    "WEBP",
+)  # A JPEG's or HEIC's further pictures are not frames.
+
+register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
 
 
 def read_image(source: ImageSource) -> Image.Image:
@@ -30,14 +44,38 @@ def read_image(source: ImageSource) -> Image.Image:
         return _as_shown(source)
     if not isinstance(source, str | os.PathLike):
         return Image.fromarray(as_rgb(source))
+    with _opened(source) as image:
+        return _as_shown(image)
+
+
+def is_still_image(path: os.PathLike[str]) -> bool:
+    """Whether the file holds one picture, and not an animation or a video."""
+    if Path(path).suffix.lower() not in IMAGE_SUFFIXES - {".gif"}:  # Many ".gif" files are MP4s.
+        return False
+    with _opened(path) as image:
+        return not (image.format in ANIMATED_FORMATS and getattr(image, "is_animated", False))
+
+
+@contextmanager
+def _opened(source: str | os.PathLike[str]) -> Iterator[Image.Image]:
     try:
-        with Image.open(source, formats=IMAGE_FORMATS) as image:
-            check_size(image.size, "it", MAX_IMAGE_PIXELS)
-            return _as_shown(image)
+        # Pillow warns of huge images, which we refuse, and of broken tags, which it skips.
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module=r"PIL\.")
+            image = Image.open(source, formats=IMAGE_FORMATS)
+        with image:
+            check_size(image.size, str(source), MAX_IMAGE_PIXELS)
+            yield image
+    except InputError:
+        raise
+    except Image.DecompressionBombError:
+        raise InputError(
+            f"{source} is over the limit of {MAX_IMAGE_PIXELS // 10**6} megapixels; scale it down."
+        ) from None
     except UnidentifiedImageError:
         raise InputError(f"{source} is not an image; save it as PNG or JPEG.") from None
     except Exception as error:  # On damage, Pillow's decoders raise errors of every kind.
-        cause = getattr(error, "strerror", None) or error
+        cause = " ".join(str(getattr(error, "strerror", None) or error).split())
         raise InputError(f"Cannot read the image {source}: {cause}") from None
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from remove_diffusers.errors import InputError
 from remove_diffusers.video.decoding import open_video_file
-from remove_diffusers.video.images import IMAGE_SUFFIXES, as_rgb, read_image
+from remove_diffusers.video.images import IMAGE_SUFFIXES, as_rgb, is_still_image, read_image
 from remove_diffusers.video.limits import check_length
 from remove_diffusers.video.video import Video
 
@@ -24,7 +24,8 @@ VideoSource: TypeAlias = (
 )
 
 VIDEO_SUFFIXES = frozenset(
-    {".avi", ".gif", ".m4v", ".mkv", ".mov", ".mp4", ".mpg", ".mts", ".ts", ".webm", ".wmv"}
+    {".3gp", ".apng", ".avi", ".dv", ".flv", ".gif", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4"}
+    | {".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".ts", ".webm", ".wmv"}
 )
 DEFAULT_FPS = 24.0
 
@@ -40,13 +41,13 @@ def read_video(source: VideoSource, fps: float | None = None, exact: bool = Fals
         return source
     fps = DEFAULT_FPS if fps is None else fps
     if not isinstance(source, str | os.PathLike):
-        return _from_frames("The video", source, as_rgb, fps)
+        return _from_frames("the video", source, as_rgb, fps)
     path = Path(source)
     if path.is_dir():
         return _from_frames(str(path), _frame_files(path), _read_frame, fps)
     if not path.is_file():
         raise InputError(f"{path} does not exist.")
-    if path.suffix.lower() in IMAGE_SUFFIXES - {".gif", ".webp"}:
+    if is_still_image(path):
         return _from_frames(str(path), [path], _read_frame, fps)
     return open_video_file(path, exact)
 

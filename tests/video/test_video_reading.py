@@ -77,6 +77,7 @@ def test_real_files_have_the_size_and_duration_that_a_player_shows(
         ("webm", "libvpx-vp9"),
         ("mpg", "mpeg2video"),
         ("wmv", "wmv2"),
+        ("mxf", "mpeg2video"),
     ],
 )
 def test_every_container_gives_its_frames_in_order(tmp_path, suffix, codec):
@@ -95,7 +96,7 @@ def test_seeking_finds_frames_that_lean_on_the_group_before(tmp_path):
     assert numbers(video[index] for index in range(40)) == list(range(40))
 
 
-@pytest.mark.parametrize("suffix", ["gif", "webp"])
+@pytest.mark.parametrize("suffix", ["gif", "webp", "png", "avif"])
 def test_animations_keep_their_timing(tmp_path, suffix):
     first, *rest = map(Image.fromarray, numbered(4))
     path = tmp_path / f"animation.{suffix}"
