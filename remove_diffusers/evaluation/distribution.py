@@ -31,9 +31,8 @@ class FeatureStatistics:
     def covariance_root(self) -> Tensor:
         """(D, rank) R, where R Rᵀ is the sample covariance."""
         variances, axes = torch.linalg.eigh(self._scatter / (self.count - 1))
-        kept = (
-            variances > 1e-13 * variances[-1]
-        )  # The rest is rounding, which a root would magnify.
+        # Smaller variances are rounding error, which a square root would magnify.
+        kept = variances > 1e-13 * variances[-1]
         return axes[:, kept] * variances[kept].sqrt()
 
 

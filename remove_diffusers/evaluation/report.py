@@ -13,11 +13,12 @@ import numpy as np
 from remove_diffusers.evaluation.metrics import METRICS, Scores
 from remove_diffusers.evaluation.results import NOT_COMPARABLE, Evaluation
 from remove_diffusers.evaluation.sets import Clip
+from remove_diffusers.evaluation.tables import LEGEND
 from remove_diffusers.files import atomic_path
 from remove_diffusers.video import Video, VideoWriter
 
 # These keep the file small enough to open and to send.
-MOST_CASES, PREVIEW_SIDE, PREVIEW_SECONDS, PLOT_POINTS = 12, 480, 10, 400
+MOST_CASES, GALLERY_SECONDS, PREVIEW_SIDE, PLOT_POINTS = 12, 120, 480, 400
 PLOTTED = (
     *("motion_amount", "limb_length_change", "jerk", "flips", "foot_skate", "floor_penetration"),
     *("mesh_iou", "psnr", "ssim", "lpips"),
@@ -25,12 +26,12 @@ PLOTTED = (
 
 
 class Preview:
-    """A small copy of a video's first seconds."""
+    """A small copy of a video, up to `GALLERY_SECONDS`."""
 
     def __init__(self, video: Video, path: Path, stack: ExitStack) -> None:
         scale = min(1, PREVIEW_SIDE / max(video.size))
         self._size = [2 * max(1, round(scale * side / 2)) for side in video.size]
-        self._frames_left = max(1, round(PREVIEW_SECONDS * video.fps))
+        self._frames_left = max(1, round(GALLERY_SECONDS * video.fps))
         self._writer = stack.enter_context(VideoWriter(path, video.fps))
 
     def add(self, frame: np.ndarray) -> None:
@@ -85,7 +86,7 @@ class Case:
                     for name, curve in curves.items()
                 }
                 metric = METRICS[key]
-                plots.append(Plot(metric.label, metric.show(low), metric.show(high), paths))
+                plots.append(Plot(metric.heading, metric.show(low), metric.show(high), paths))
         return plots
 
 
@@ -103,7 +104,7 @@ def _path(curve: list[float], width: float, low: float, high: float) -> str:
 
 @dataclass
 class Gallery:
-    """The first few cases, kept for the report while the videos go by."""
+    """The first few cases, kept for the report as their frames are decoded."""
 
     folder: Path
     cases: dict[str, Case] = field(default_factory=dict)
@@ -111,8 +112,9 @@ class Gallery:
     def add_case(
         self, name: str, clips: dict[str | None, Clip], videos: dict[Clip, Video], stack: ExitStack
     ) -> dict[Clip, Preview]:
-        """The previews that want this case's frames; none once the gallery is full."""
-        if len(self.cases) == MOST_CASES:
+        """The previews to write this case's frames to; none once the gallery is full."""
+        seconds = sum(case.seconds for case in self.cases.values())
+        if len(self.cases) == MOST_CASES or seconds >= GALLERY_SECONDS:
             return {}
         paths = {clip: self.folder / f"{len(self.cases)}-{n}.mp4" for n, clip in enumerate(videos)}
         prompt = next((clip.prompt for clip in clips.values() if clip.prompt), None)
@@ -132,11 +134,11 @@ def write_report(evaluation: Evaluation, gallery: Gallery, path: Path) -> None:
     page = environment.get_template("report.html").stream(
         evaluation=evaluation,
         cases=gallery.cases,
-        case_count=len({name for result in evaluation.sets.values() for name in result.videos}),
+        legend=LEGEND,
         colours={name: number % 8 for number, name in enumerate(evaluation.sets)},
         metrics=METRICS,
         not_comparable=NOT_COMPARABLE,
-        preview_seconds=PREVIEW_SECONDS,
+        gallery_seconds=GALLERY_SECONDS,
     )
     with atomic_path(path) as partial:
         page.dump(str(partial), encoding="utf-8", errors="replace")

@@ -22,7 +22,15 @@ from remove_diffusers.evaluation.metrics import METRICS, Score
 from remove_diffusers.evaluation.networks import I3D, Lpips, ResNet3D
 from remove_diffusers.evaluation.report import Gallery, write_report
 from remove_diffusers.evaluation.results import Evaluation, SetResult
-from remove_diffusers.evaluation.sets import Clip, Clips, check_alike, find_clips, find_sets, pair
+from remove_diffusers.evaluation.sets import (
+    Clip,
+    Clips,
+    check_alike,
+    find_clips,
+    find_sets,
+    pair,
+    shared_cases,
+)
 from remove_diffusers.evaluation.vbench import DIMENSIONS, VBench
 from remove_diffusers.evaluation.video_metrics import Networks, VideoMetrics
 from remove_diffusers.files import PathLike
@@ -64,6 +72,7 @@ def evaluate(
     folders = [videos] if isinstance(videos, str) or not isinstance(videos, Sequence) else videos
     sets = find_sets([Path(folder) for folder in folders])
     truths = {} if reference is None else pair(sets, find_clips(Path(reference)))
+    sets, left_out = shared_cases(sets)
     opened = _open_all(sets, truths)
     benches = _check_benches(settings)
     networks = _load_networks(settings, has_reference=bool(truths))
@@ -74,6 +83,7 @@ def evaluate(
         for name in progress.track(names, "Evaluating", len(names)):
             run.measure(name)
         evaluation = run.finish(_not_asked_for(settings, has_reference=bool(truths)), benches)
+        evaluation.left_out = left_out
         metrics, details, table, report = (results.staging / name for name in OUTPUT_NAMES)
         write_report(evaluation, run.gallery, report)
         table.write_text(evaluation.markdown(), encoding="utf-8")
@@ -192,9 +202,11 @@ class _Run:
                     overall[key] = score
                     for video, value in values.items():
                         result.videos[video][key] = Score(value)
-            for key in METRICS.keys() - overall.keys():
+            result.overall = overall
+        evaluation = Evaluation(self.results)
+        for key in [key for key in METRICS if key not in overall]:
+            for result in self.results.values():
                 for scores in result.videos.values():
                     scores.setdefault(key, Score(reason=_PER_VIDEO_REASONS.get(key)))
-                overall[key] = result.average(key)
-            result.overall = {key: overall[key] for key in METRICS}
-        return Evaluation(self.results)
+            evaluation.average(key)
+        return evaluation

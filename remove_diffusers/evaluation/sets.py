@@ -83,12 +83,26 @@ def pair(sets: dict[str, Clips], reference: Clips) -> Clips:
     )
     if from_generate and len(names) == len(reference) == 1:  # Its video has no name of its own.
         reference = dict(zip(names, reference.values(), strict=True))
-    for set_name, clips in sets.items():
+    for clips in sets.values():
         if extra := [str(clip.path) for name, clip in clips.items() if name not in reference]:
-            raise InputError(f"The reference has no video to pair with {_listed(extra)}.")
-        if lacking := [str(clip.path) for name, clip in reference.items() if name not in clips]:
-            raise InputError(f"{set_name} has no video to pair with {_listed(lacking)}.")
+            raise InputError(f"The reference has no video to pair with {listed(extra)}.")
+    if lacking := [str(clip.path) for name, clip in reference.items() if name not in names]:
+        raise InputError(f"There is no video to pair with {listed(lacking)}.")
     return reference
+
+
+def shared_cases(sets: dict[str, Clips]) -> tuple[dict[str, Clips], dict[str, list[str]]]:
+    """The sets with only the names that all have, and each other name with the sets that lack it.
+
+    Sets that have no name in common stay whole.
+    """
+    names = sorted({name for clips in sets.values() for name in clips})
+    lacking = {name: [key for key, clips in sets.items() if name not in clips] for name in names}
+    left_out = {name: which for name, which in lacking.items() if which}
+    if len(left_out) == len(names):
+        return sets, {}
+    shared = [name for name in names if name not in left_out]
+    return {key: {name: clips[name] for name in shared} for key, clips in sets.items()}, left_out
 
 
 def check_alike(video: Video, other: Video) -> None:
@@ -158,5 +172,5 @@ def _by_name(clips: Iterable[tuple[str, Clip]]) -> Clips:
     return named
 
 
-def _listed(names: list[str], most: int = 5) -> str:
+def listed(names: list[str], most: int = 5) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")

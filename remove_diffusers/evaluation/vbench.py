@@ -29,7 +29,7 @@ DIMENSIONS = {
     "vbench2": {"human_anatomy": "Human_Anatomy"},
 }
 # Their commands drop the exit status or refuse custom videos, so their classes are called. One
-# dimension that fails leaves the others standing.
+# dimension's failure does not stop the others. This code imports nothing of ours.
 _DRIVER = """
 import importlib, pathlib, sys, torch
 package, videos, out, *dimensions = sys.argv[1:]
@@ -64,7 +64,7 @@ class VBench:
             names = {f"{number:06}.mp4": name for number, name in enumerate(clips)}
             for file, clip in zip(names, clips.values(), strict=True):
                 if clip.path.suffix.lower() == ".mp4" and not clip.fit_to:
-                    Path(videos, file).symlink_to(clip.path.absolute())
+                    shutil.copyfile(clip.path, Path(videos, file))  # Windows refuses links.
                 else:
                     video = clip.open()
                     write_video(Path(videos, file), video, video.fps, precise=True)

@@ -33,7 +33,7 @@ class Networks:
 
 
 class _FedTracker:
-    """Tracks, on a thread of its own, frames that someone else decodes."""
+    """Tracks, on a thread of its own, frames that the caller decodes."""
 
     def __init__(self, video: Video, models: LandmarkModels, stack: ExitStack) -> None:
         self._queue: Queue[np.ndarray | None] = Queue(maxsize=4)
@@ -46,7 +46,7 @@ class _FedTracker:
             yield frame
 
     def add(self, frame: np.ndarray | None) -> None:
-        """Hand over the next frame, or None at the end. A tracker that failed takes no more."""
+        """Hand over the next frame, or None at the end. A failed tracker ignores it."""
         while not self.tracking.done():
             with suppress(Full):
                 self._queue.put(frame, timeout=0.1)

@@ -88,7 +88,7 @@ def test_folders_are_scored_over_all_frames_and_gaps_are_explained(cli, tmp_path
     changes = np.abs(np.diff(np.array(decoded(made), float), axis=0)).mean()
     flickering = details["videos"]["long"]["values"]["temporal_flickering"]
     assert flickering == pytest.approx(1 - changes / 255)
-    assert "2 of 2 videos without a person" in printed and "FVD-16: needs --i3d" in printed
+    assert "2 of 2 videos without a person" in printed and "(FVD-16): needs --i3d" in printed
 
 
 def test_names_and_prompts_stay_text_in_a_report_that_stands_alone(tmp_path):
@@ -206,4 +206,5 @@ def test_vbench_results_are_merged_and_its_failures_are_reasons(cli, tmp_path, m
     assert "out of memory" in details["reasons"]["aesthetic_quality"]
     values = details["videos"]["b"]["values"]
     assert (values["imaging_quality"], values["dynamic_degree"]) == (0.7, 1)
-    assert "| made | 65.00 | 65.00 | 50.00 | 65.00 | 65.00 | n/a |" in result.markdown()
+    assert "| made | 65.00 | 65.00 | 50.00 | 65.00 | 65.00 |" in result.markdown()
+    assert "Aesthetic quality (AQ) ↑" not in result.markdown()
