@@ -10,35 +10,56 @@ from remove_diffusers.cli.options import LandmarkModelsName, Refine, Subject
 from remove_diffusers.errors import InputError
 from remove_diffusers.files import refuse_overwrite
 
+# The formats that can be written, and what each holds for frames in which nobody was seen.
+_WHILE_ABSENT = {
+    ".npz": "The file marks those frames as not present, and no body is drawn in them.",
+    ".bvh": "BVH cannot hide a body, so its poses at those times are made up; .npz marks them.",
+}
+
 
 def motion(
     source: Annotated[Path, typer.Argument(help="A video, a folder of frames or a motion file.")],
     out: Annotated[Path, typer.Option(help="The file to write: .npz, or .bvh for Blender.")],
     refine: Refine = True,
     subject: Subject = None,
+    fps: Annotated[
+        float | None, typer.Option(help="The rate of a source that states none.")
+    ] = None,
     landmark_models: LandmarkModelsName = None,
 ) -> None:
     """Recover a person's 3D motion from a video, or import it from a file, and repair it."""
-    if out.suffix.lower() not in (".npz", ".bvh"):
+    if out.suffix.lower() not in _WHILE_ABSENT:
         raise InputError(f"--out is {out}; its name must end in .npz or .bvh")
     refuse_overwrite([out], [source])
 
     from remove_diffusers.motion import describe, load_motion, recover_motion
-    from remove_diffusers.motion.formats import MOTION_SUFFIXES, write_bvh
+    from remove_diffusers.motion.absence import describe_absence
+    from remove_diffusers.motion.formats import is_motion_file, write_bvh
     from remove_diffusers.tracking import LandmarkModels
+    from remove_diffusers.video import read_video
 
-    if source.suffix.lower() in MOTION_SUFFIXES:
+    if is_motion_file(source):
         if subject:
             raise InputError(f"--subject chooses a person in a video; {source} is a motion file")
-        result, report = load_motion(source, refine=refine)
+        result, report = load_motion(source, refine=refine, fps=fps)
+        notes = list(result.notes)
     else:
+        video = read_video(source, fps)
+        notes = []
+        if source.is_dir() and fps is None:
+            notes.append(f"Frames state no rate, so {video.fps:g} fps was assumed; --fps sets it.")
+        elif fps not in (None, video.fps):
+            notes.append(f"{source.name} states {video.fps:g} fps, so --fps was not used.")
         models = LandmarkModels(landmark_models)
-        recovery = recover_motion(source, refine=refine, subject=subject, models=models)
+        recovery = recover_motion(video, refine=refine, subject=subject, models=models)
         result, report = recovery.motion, recovery.report
 
     if out.suffix.lower() == ".bvh":
         write_bvh(result, out)
     else:
         result.save(out)
-    output.print(describe(report))
+    lead = "The subject was not seen" if report.get("people", 1) > 1 else "Nobody was seen"
+    if absence := describe_absence(result, lead):
+        notes += [absence, _WHILE_ABSENT[out.suffix.lower()]]
+    output.print(describe(report), *notes, sep="\n")
     summarise([out])

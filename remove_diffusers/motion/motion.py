@@ -1,10 +1,11 @@
 """One person's motion, and its file."""
 
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import roma
@@ -19,6 +20,7 @@ from remove_diffusers.files import PathLike, atomic_path
 from remove_diffusers.series import neighbours
 
 FORMAT_VERSION = 1
+CHECKSUMMED = ("joints", "rotations", "root", "offsets")  # so that a reader can tell an edit
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,10 +35,11 @@ class Motion:
     present: Tensor  # (T,) bool, false while the person is out of the picture
     camera: Camera | None = None  # the source video's
     refined: bool = False  # then refining it again changes nothing
+    notes: tuple[str, ...] = ()  # sentences for the user about how its file was read; not saved
 
     joint_names = JOINT_NAMES
     # Reads any motion file without repairing it. The readers import this class, so they set it.
-    load: ClassVar[Callable[[PathLike], "Motion"]]
+    load: ClassVar[Callable[..., "Motion"]]  # (path, fps=None)
 
     def __len__(self) -> int:
         return len(self.root)
@@ -77,7 +80,8 @@ class Motion:
             poses = self.camera.world_to_camera
             blended = poses[before].lerp(poses[after], blend[:, None])
             blended[:, :3, :3] = turn(poses[:, None, :3, :3])[:, 0]
-            camera = replace(camera, world_to_camera=blended)
+            K = self.camera.K[before].lerp(self.camera.K[after], blend[:, None])
+            camera = replace(camera, K=K, world_to_camera=blended)
         return replace(
             nearest,
             fps=fps,
@@ -102,12 +106,18 @@ class Motion:
             "present": self.present,
             "refined": self.refined,
         }
+        arrays["checksums"] = np.array([checksum(arrays[key]) for key in CHECKSUMMED], np.uint32)
         if self.camera is not None:
-            arrays["K"] = self.camera.K[0]
+            K = self.camera.K
+            arrays["K"] = K[0] if (K[0] == K).all() else K
             arrays["world_to_camera"] = self.camera.world_to_camera
             arrays["image_size"] = self.camera.size
         with atomic_path(path) as partial, partial.open("wb") as file:
             np.savez(file, **arrays)
+
+
+def checksum(values: Any) -> int:
+    return zlib.crc32(np.asarray(values).astype("<f4").tobytes())
 
 
 def plain_motion(rotations: Tensor, root: Tensor, offsets: Tensor, fps: float) -> Motion:
@@ -125,3 +135,5 @@ class JointPositions:
     joints: Tensor  # (T, J, 3) metres, Y up; NaN where a joint is missing
     joint_names: tuple[str, ...]
     fps: float
+    unedited: Motion | None = None  # the motion in whose file these joints were edited
+    notes: tuple[str, ...] = ()  # as in `Motion`

@@ -34,15 +34,25 @@ _RIG_TOLERANCE = torch.tensor([0.004] * LIMB_KEYS + [0.012] * 4 + [0.03] * 3)[:,
 _LEVEL = shared_spread(lengths=3, tilt=1e-4)
 
 
-def load_motion(path: PathLike, refine: bool = True) -> tuple[Motion, Report]:
-    """Any motion file that we read, on our body, and what was repaired in it."""
-    source = read_motion_file(path)
+def load_motion(
+    path: PathLike, refine: bool = True, fps: float | None = None
+) -> tuple[Motion, Report]:
+    """Any motion file that we read, on our body, and what was repaired in it.
+
+    `fps` is the rate of a file that states none. Without it, `motion.notes` says what was assumed.
+    """
+    source = read_motion_file(path, fps, check_duration if refine else None)
     if isinstance(source, Motion):
-        return refine_motion(source) if refine else (source, {})
-    return _fit(source.joints, source.joint_names, source.fps, refine)
+        motion, report = refine_motion(source) if refine else (source, {})
+    else:
+        motion, report = _fit(source.joints, source.joint_names, source.fps, refine)
+        if source.unedited is not None:
+            present = motion.present & source.unedited.present
+            motion = replace(_with_original_details(motion, source.unedited), present=present)
+    return replace(motion, notes=source.notes), report
 
 
-Motion.load = staticmethod(lambda path: load_motion(path, refine=False)[0])
+Motion.load = staticmethod(lambda path, fps=None: load_motion(path, refine=False, fps=fps)[0])
 
 
 def fit_joints(

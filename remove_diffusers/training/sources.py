@@ -45,7 +45,7 @@ class Source:
         """The motion that it brings, for `frames` of `video` at `fps`."""
         if self.motion is None:
             return None
-        motion = Motion.load(self.motion)
+        motion = Motion.load(self.motion, fps=video.fps)
         if motion.camera is None:
             raise InputError(
                 f"{self.motion.name} has no camera; add K, world_to_camera, image_size"

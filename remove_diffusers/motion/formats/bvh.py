@@ -13,9 +13,10 @@ from torch import Tensor
 from remove_diffusers.body.skeleton import JOINT, JOINT_NAMES, PARENTS
 from remove_diffusers.errors import InputError
 from remove_diffusers.files import PathLike, atomic_path
-from remove_diffusers.motion.formats.checks import check_frames, checked_fps, numbers
+from remove_diffusers.motion.formats.checks import numbers
 from remove_diffusers.motion.formats.retarget import retarget
 from remove_diffusers.motion.formats.rig import Rig
+from remove_diffusers.motion.formats.timing import Timing
 from remove_diffusers.motion.motion import Motion, plain_motion
 
 MAX_JOINTS = 2000
@@ -37,15 +38,16 @@ class _Joint:
     channels: list[str] = field(default_factory=list)
 
 
-def read_bvh(path: Path) -> Motion:
+def read_bvh(path: Path, timing: Timing) -> Motion:
     text = path.read_text(encoding="utf-8-sig", errors="replace")
     header = _HEADER.search(text)
     if not header:
         raise InputError("it has no MOTION, Frames and Frame Time; save it as BVH in UTF-8")
     joints = _parse_hierarchy(text[: header.start()])
     frames, frame_time = int(header[1]), float(header[2])
-    check_frames(frames, len(joints))
-    fps = checked_fps(round(1 / frame_time, 2) if frame_time else 0)
+    fps = round(1 / frame_time, 2) if frame_time else 0
+    refined = _is_our_export(joints, _ORDER_IF_REFINED[True])
+    fps = timing.rate(frames, fps, joints=len(joints), refined=refined)
     with warnings.catch_warnings(action="ignore"):  # An empty table is reported below.
         table = np.loadtxt(text[header.end() :].splitlines(), np.float32, ndmin=2)
     if abs(len(table) - frames) > 1 or not len(table):  # Some exporters miscount by one.
@@ -55,11 +57,10 @@ def read_bvh(path: Path) -> Motion:
     values = numbers(data, "MOTION", (None, sum(len(joint.channels) for joint in joints)))
     offsets = numbers(data, "OFFSET", (None, 3))
     rotations, shifts = _local_transforms(joints, offsets, values)
-    for refined, order in _ORDER_IF_REFINED.items():
-        if _is_our_export(joints, order):
-            ours = np.argsort([JOINT[joint.name] for joint in joints])
-            turns = roma.rotmat_to_rotvec(rotations[:, ours])
-            return replace(plain_motion(turns, shifts[:, 0], offsets[ours], fps), refined=refined)
+    if refined or _is_our_export(joints, _ORDER_IF_REFINED[False]):
+        ours = np.argsort([JOINT[joint.name] for joint in joints])
+        turns = roma.rotmat_to_rotvec(rotations[:, ours])
+        return replace(plain_motion(turns, shifts[:, 0], offsets[ours], fps), refined=refined)
     return retarget(_posed_rig(joints, offsets, rotations, shifts), fps)
 
 
@@ -118,7 +119,7 @@ def _posed_rig(joints: list[_Joint], offsets: Tensor, rotations: Tensor, shifts:
         orientations[:, number] = parent @ rotations[:, number]
         bone = (parent * shifts[:, number, None]).sum(-1)
         positions[:, number] = positions[:, joint.parent] + bone
-    # CMU's files and others open with one frame of T-pose, from which the body would leap.
+    # CMU's files and others open with one frame of T-pose, which would be a jump in the motion.
     steps = positions[:4].diff(dim=0).norm(dim=-1).amax(1)
     if len(steps) == 3 and steps[0] > 10 * steps[1:].max() + 0.1 * positions[0].std(0).norm():
         orientations[0], positions[0] = orientations[1], positions[1]
@@ -138,7 +139,7 @@ def _channels(joint: int, order: str) -> list[str]:
 
 
 def _is_our_export(joints: list[_Joint], order: str) -> bool:
-    """Such a file is in metres on our floor already, and comes back exactly as it left."""
+    """Such a file is already in metres and on our floor, so it needs no retargeting."""
     layout = [(JOINT_NAMES[joint], _channels(joint, order)) for joint in _descendants(0)]
     x, height, z = joints[0].offset
     return [(j.name, j.channels) for j in joints] == layout and x == z == 0 and 0.2 < height < 2

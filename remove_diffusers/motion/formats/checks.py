@@ -1,4 +1,4 @@
-"""What every reader asks of a file's numbers, and the largest motion that is accepted."""
+"""What every reader asks of a file's numbers."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,24 +10,7 @@ from torch import Tensor
 from remove_diffusers.camera import Camera
 from remove_diffusers.errors import InputError
 
-MAX_BYTES = 1_000_000_000  # on disk, and unpacked
-MAX_FRAMES = 108_000
-MAX_JOINT_FRAMES = 100 * MAX_FRAMES
-MAX_MAGNITUDE = 1e7  # larger values are damage, and overflow when squared
-
-
-def check_frames(frames: int, joints: int = 1) -> None:
-    if frames < 1:
-        raise InputError("it has no frames")
-    if frames > MAX_FRAMES or frames * joints > MAX_JOINT_FRAMES:
-        limit = min(MAX_FRAMES, MAX_JOINT_FRAMES // joints)
-        raise InputError(f"its {frames:,} frames are over the limit of {limit:,}; cut it shorter")
-
-
-def checked_fps(fps: float) -> float:
-    if not 0.1 <= fps <= 2000:
-        raise InputError(f"its frame rate is {fps:g}; it must be from 0.1 to 2000")
-    return fps
+MAX_MAGNITUDE = 1e7  # larger values only come from damage, and overflow when squared
 
 
 def numbers(
@@ -51,17 +34,37 @@ def numbers(
     return torch.from_numpy(values.astype(np.float32))
 
 
-def frame_rate(data: Mapping[str, Any], key: str) -> float:
-    numbers(data, key, ())
-    return checked_fps(float(np.asarray(data[key]).item()))
+def stated_rate(data: Mapping[str, Any], *keys: str) -> float | None:
+    """The number under the first of these keys that the file has, at its full precision."""
+    for key in keys:
+        if key in data:
+            numbers(data, key, ())
+            return float(np.asarray(data[key]).item())
+    return None
+
+
+def per_frame(data: Mapping[str, Any], key: str, frames: int, shape: tuple[int, ...]) -> Tensor:
+    """(frames, *shape), from one value for the whole clip or one for each frame."""
+    is_constant = np.ndim(data.get(key, ())) == len(shape)
+    values = numbers(data, key, shape if is_constant else (frames, *shape))
+    return values.expand(frames, *shape).clone()
+
+
+def checked_camera(K: Tensor, world_to_camera: Tensor, size: Tensor) -> Camera:
+    """A camera from a file's K (T, 3, 3), poses (T, 4, 4) and picture size (2,)."""
+    width, height = size.round().int().tolist()
+    if min(width, height) < 1 or not (K[:, [0, 1], [0, 1]] > 0).all():
+        raise InputError("its camera's focal length and picture size must be positive")
+    rotations = world_to_camera[:, :3, :3]
+    if not (rotations @ rotations.mT).allclose(torch.eye(3), atol=0.05):
+        raise InputError("its camera's poses are not rotations and positions")
+    return Camera(K, world_to_camera, (width, height))
 
 
 def stored_camera(data: Mapping[str, Any], frames: int) -> Camera | None:
-    """The camera of `K`, `image_size` and one `world_to_camera` or one for each frame."""
+    """The camera of `K`, `world_to_camera` and `image_size`."""
     if "K" not in data:
         return None
-    is_still = np.ndim(data.get("world_to_camera", ())) == 2
-    poses = numbers(data, "world_to_camera", (4, 4) if is_still else (frames, 4, 4))
-    width, height = numbers(data, "image_size", (2,)).int().tolist()
-    K = numbers(data, "K", (3, 3)).repeat(frames, 1, 1)
-    return Camera(K, poses.expand(frames, 4, 4).clone(), (width, height))
+    poses = per_frame(data, "world_to_camera", frames, (4, 4))
+    K = per_frame(data, "K", frames, (3, 3))
+    return checked_camera(K, poses, numbers(data, "image_size", (2,)))

@@ -1,58 +1,96 @@
-"""`read_motion_file`: tell the formats apart, and read our own."""
+"""`read_motion_file`: tell the formats apart, and hand the file to its reader."""
 
 import tokenize
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from remove_diffusers.body import SHAPE_NAMES
-from remove_diffusers.body.skeleton import JOINT_NAMES
 from remove_diffusers.errors import InputError
 from remove_diffusers.files import PathLike
 from remove_diffusers.motion.formats import smpl
 from remove_diffusers.motion.formats.bvh import read_bvh
-from remove_diffusers.motion.formats.checks import (
-    MAX_BYTES,
-    check_frames,
-    frame_rate,
-    numbers,
-    stored_camera,
-)
-from remove_diffusers.motion.motion import FORMAT_VERSION, JointPositions, Motion
+from remove_diffusers.motion.formats.joint_arrays import read_joint_array
+from remove_diffusers.motion.formats.own import read_own
+from remove_diffusers.motion.formats.pickles import read_pickled_arrays
+from remove_diffusers.motion.formats.timing import Timing
+from remove_diffusers.motion.motion import JointPositions, Motion
 
-MOTION_SUFFIXES = (".npz", ".smpl", ".pt", ".bvh")
+MOTION_SUFFIXES = (".npz", ".npy", ".pkl", ".smpl", ".pt", ".bvh")
+# Motion formats that we do not read. They are refused as such, and not as broken videos.
+UNREAD_SUFFIXES = (".amc", ".c3d", ".dae", ".fbx", ".glb", ".gltf", ".trc", ".usd", ".vmd")
+MAX_BYTES = 1_000_000_000  # on disk, and unpacked
 
+# The reader for a dict of arrays, by the first of these keys that it has.
+_READERS: dict[str, Callable[[Mapping[str, Any], Timing], Motion | JointPositions]] = {
+    "bodyPose": smpl.read_smpl_codec,
+    "poses": smpl.read_amass,
+    "smpl_poses": smpl.read_aist,
+    "joint_names": read_own,
+    "body_pose": smpl.read_gvhmr,
+    "joints": read_own,
+    "rotations": read_own,
+}
 # What zipfile and NumPy raise on damage, besides ValueError.
-_DAMAGE = (zipfile.BadZipFile, zlib.error, tokenize.TokenError, EOFError, OSError, RuntimeError)
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, tokenize.TokenError, SyntaxError),
+    *(EOFError, OSError, RuntimeError, MemoryError),
+)
 
 
-def read_motion_file(path: PathLike) -> Motion | JointPositions:
-    """Read our npz, an AMASS npz, a .smpl, GVHMR's .pt or a BVH. No pickled code is run.
+def is_motion_file(path: PathLike) -> bool:
+    """Whether the name is that of a motion file, in a format that we read or not."""
+    return Path(path).suffix.lower() in MOTION_SUFFIXES + UNREAD_SUFFIXES
 
-    A file with rotations gives a `Motion`, in metres and standing on the floor. An npz with only
-    `joints`, `joint_names` and `fps` gives `JointPositions`, to which a body is yet to be fitted.
+
+def read_motion_file(
+    path: PathLike,
+    fps: float | None = None,
+    check_seconds: Callable[[float], None] | None = None,
+) -> Motion | JointPositions:
+    """Read a file in any format of docs/files.md. No pickled code is run.
+
+    A file with rotations gives a `Motion`, in metres and standing on the floor. One with only
+    joints gives `JointPositions`, to which a body is yet to be fitted. `fps` is the rate of a file
+    that states none; without it, the result's `notes` say which was assumed. `check_seconds` may
+    refuse an unrefined motion's duration before its frames are read.
     """
     path = Path(path)
     if not path.is_file():
         raise InputError(f"{path} does not exist.")
+    timing = Timing(path.name, fps, check_seconds)
     try:
-        suffix = path.suffix.lower()
-        if suffix not in MOTION_SUFFIXES:
-            raise InputError(f"a motion file's name ends in one of {', '.join(MOTION_SUFFIXES)}")
-        _check_bytes(path.stat().st_size)
-        if suffix == ".bvh":
-            return read_bvh(path)
-        with zipfile.ZipFile(path) as archive:
-            _check_bytes(sum(member.file_size for member in archive.infolist()))
-        return smpl.read_gvhmr(path) if suffix == ".pt" else _read_arrays(path)
+        return replace(_read(path, timing), notes=tuple(timing.notes))
     except InputError as error:
-        raise InputError(f"Cannot use {path}: {error}.") from None
-    except (ValueError, MemoryError, *_DAMAGE) as error:
+        cause = " ".join(str(error).split()).rstrip(".")
+        raise InputError(f"Cannot use {path}: {cause[0].lower()}{cause[1:]}.") from None
+    except (ValueError, *_DAMAGE) as error:
         raise InputError(f"Cannot read {path}: {error}".splitlines()[0]) from None
+
+
+def _read(path: Path, timing: Timing) -> Motion | JointPositions:
+    suffix = path.suffix.lower()
+    if suffix in UNREAD_SUFFIXES:
+        raise InputError(f"motion is not read from {suffix[1:].upper()} files; convert it to BVH")
+    if suffix not in MOTION_SUFFIXES:
+        raise InputError(f"a motion file's name ends in one of {', '.join(MOTION_SUFFIXES)}")
+    _check_bytes(path.stat().st_size)
+    if suffix == ".bvh":
+        return read_bvh(path, timing)
+    if suffix == ".npy":
+        return read_joint_array(path, timing)
+    if suffix == ".pkl":
+        return _read_arrays(read_pickled_arrays(path.read_bytes()), timing)
+    with zipfile.ZipFile(path) as archive:
+        _check_bytes(sum(member.file_size for member in archive.infolist()))
+    if suffix == ".pt":
+        return smpl.read_gvhmr(smpl.gvhmr_arrays(path), timing)
+    with np.load(path) as data:
+        return _read_arrays(data, timing)
 
 
 def _check_bytes(size: int) -> None:
@@ -60,46 +98,12 @@ def _check_bytes(size: int) -> None:
         raise InputError(f"it is over the limit of {MAX_BYTES // 10**9} GB; cut it shorter")
 
 
-def _read_arrays(path: Path) -> Motion | JointPositions:
-    with np.load(path) as data:
-        if "bodyPose" in data:
-            return smpl.read_smpl_codec(data)
-        if "poses" in data:
-            return smpl.read_amass(data)
-        if "joints" not in data:
-            raise InputError("it has no 'joints' (our layout), 'poses' (AMASS) or 'bodyPose'")
-        if "format_version" in data and numbers(data, "format_version", ()) > FORMAT_VERSION:
-            raise InputError("a newer remove-diffusers wrote it; upgrade this one")
-        positions = _joint_positions(data)
-        if "rotations" not in data:
-            return positions
-        motion = _motion(data, positions.fps)
-    # Whoever edits `joints` in a file of ours means the edit, not the parameters left beside it.
-    unedited = positions.joints.shape == motion.joints.shape and positions.joints.allclose(
-        motion.joints, atol=1e-3
-    )
-    return motion if unedited else positions
-
-
-def _joint_positions(data: Mapping[str, Any]) -> JointPositions:
-    if "joint_names" not in data:
-        raise InputError("it has no 'joint_names'")
-    names = tuple(np.ravel(data["joint_names"]).astype(str).tolist())
-    joints = numbers(data, "joints", (None, len(names), 3), gaps=True)
-    check_frames(len(joints))
-    return JointPositions(joints, names, frame_rate(data, "fps"))
-
-
-def _motion(data: Mapping[str, Any], fps: float) -> Motion:
-    rotations = numbers(data, "rotations", (None, len(JOINT_NAMES), 3))
-    frames = len(rotations)
-    return Motion(
-        fps,
-        rotations,
-        root=numbers(data, "root", (frames, 3)),
-        offsets=numbers(data, "offsets", (len(JOINT_NAMES), 3)),
-        shape=numbers(data, "shape", (len(SHAPE_NAMES),)),
-        present=numbers(data, "present", (frames,)).bool(),
-        camera=stored_camera(data, frames),
-        refined=bool(data.get("refined", False)),
+def _read_arrays(data: Mapping[str, Any], timing: Timing) -> Motion | JointPositions:
+    for key, reader in _READERS.items():
+        if key in data:
+            return reader(data, timing)
+    held = ", ".join(repr(key[:40]) for key in list(data)[:8]) or "nothing"
+    raise InputError(
+        f"it holds {held}, which is no layout that is read: those have 'joints' (ours), "
+        "'poses' (AMASS), 'smpl_poses' (AIST++), 'body_pose' (GVHMR) or 'bodyPose' (.smpl)"
     )
