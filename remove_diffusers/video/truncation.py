@@ -10,6 +10,7 @@ from av.video.stream import VideoStream
 TS_PACKET_SIZES = (188, 192, 204)  # bytes: plain, with a timecode, with error correction
 MATROSKA_SEGMENT = b"\x18\x53\x80\x67"
 ASF_FILE_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
+MXF_FOOTER = bytes.fromhex("060e2b34020501010d0102010104")
 END_MARKS = {"gif": b"\x00;", "apng": b"IEND"}
 TAIL_BYTES = 64  # Some programs add a few bytes after the end mark.
 
@@ -23,6 +24,8 @@ def ends_early(path: Path, container_format: str) -> bool:
             return _ends_inside_an_element(data)
         if container_format == "asf" and (at := data.find(ASF_FILE_PROPERTIES, 0, 2**16)) >= 0:
             return int.from_bytes(data[at + 40 : at + 48], "little") > len(data)
+        if container_format == "mxf":
+            return data.rfind(MXF_FOOTER) < 0
         return END_MARKS.get(container_format, b"") not in data[-TAIL_BYTES:]
 
 

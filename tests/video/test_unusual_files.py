@@ -52,7 +52,7 @@ def test_a_cut_is_noticed_in_any_container(tmp_path, name, codec, options, kept)
         first, *rest = map(Image.fromarray, NOISE[:9])
         first.save(path, save_all=True, append_images=rest, duration=40)
     assert len(read_video(path)) == (30 if codec else 9)
-    path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
+    path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size) | 1])
     with pytest.raises(InputError, match="cut short"):
         read_video(path)
 
