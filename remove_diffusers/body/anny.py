@@ -39,6 +39,11 @@ def rest_offsets(shape: Tensor | None = None) -> Tensor:
     return _shaped("offsets", torch.zeros(len(SHAPE_NAMES)) if shape is None else shape)
 
 
+def bind_orientations() -> Tensor:
+    """The joints' world orientations (52, 3, 3) in the A-pose that the mesh was modelled in."""
+    return _baked()["to_t_pose"].mT
+
+
 class AnnyBody:
     """Poses a mesh of 13,718 vertices, stretched to a motion's own bone lengths."""
 

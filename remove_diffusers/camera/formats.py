@@ -8,14 +8,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from remove_diffusers.camera.pinhole import OPENGL_AXES
 from remove_diffusers.camera.trajectory import Trajectory
 from remove_diffusers.errors import InputError
 
 MAX_BYTES = 50_000_000
 _LARGEST_COORDINATE = 1e8
-# Columns are OpenCV's camera axes in each tool's own.
+# Columns are OpenCV's camera axes in Unreal's.
 _UNREAL_AXES = torch.tensor([[0.0, 0, 1], [1, 0, 0], [0, -1, 0]], dtype=torch.float64)
-_OPENGL_AXES = torch.tensor([[1.0, 0, 0], [0, -1, 0], [0, 0, -1]], dtype=torch.float64)
 
 
 def read_camera_file(path: Path, choice: str | None = None) -> Trajectory:
@@ -80,7 +80,7 @@ def _recammaster(path: Path, data: dict[str, Any], choice: str | None) -> Trajec
 def _nerfstudio(path: Path, data: dict[str, Any]) -> Trajectory:
     """Camera-to-world matrices in OpenGL's axes and the scene's own unit, with a vertical `fov`."""
     matrices = _matrices([pose["camera_to_world"] for pose in data["camera_path"]])
-    poses = torch.cat([matrices[:, :3, :3] @ _OPENGL_AXES, matrices[:, :3, 3:]], dim=2)
+    poses = torch.cat([matrices[:, :3, :3] @ OPENGL_AXES, matrices[:, :3, 3:]], dim=2)
     poses = _rigid(poses, handedness=1)
     fovs = torch.tensor([float(pose["fov"]) for pose in data["camera_path"]])
     focals = 1 / (fovs.deg2rad() / 2).tan()

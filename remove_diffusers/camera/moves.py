@@ -5,12 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from remove_diffusers.camera.formats import read_camera_file
+from remove_diffusers.camera.gltf import GLTF_SUFFIXES, GltfCamera, read_gltf_camera
 from remove_diffusers.camera.paths import PATH_NAMES, NamedPath
 from remove_diffusers.camera.pinhole import Camera
 from remove_diffusers.camera.trajectory import Trajectory
 from remove_diffusers.errors import InputError
 
-CameraMove = NamedPath | Trajectory | Camera | None
+CameraMove = NamedPath | Trajectory | GltfCamera | Camera | None
 CameraSource = str | os.PathLike[str] | CameraMove
 
 MAX_AMOUNT = 1000
@@ -34,6 +35,8 @@ def parse_camera(camera: CameraSource) -> CameraMove:
         names = ", ".join(PATH_NAMES)
         raise InputError(f"The camera {text!r} is neither a file nor one of: {names}.")
     options = text.removeprefix(file).split(":")[1:]
+    if Path(file).suffix.lower() in GLTF_SUFFIXES:
+        return read_gltf_camera(Path(file), ":".join(options) or None)
     choice = options.pop(0) if options and options[0][:1].isalpha() else None
     trajectory = read_camera_file(Path(file), choice)
     return replace(trajectory, amount=_amount(":".join(options))) if options else trajectory

@@ -102,7 +102,7 @@ class NamedPath:
 
 
 def _smoothed(path: Tensor, sigma: float) -> Tensor:
-    """(T, 3) under a Gaussian of `sigma` frames. Mirrored ends bring it to rest at both."""
+    """(T, 3) under a Gaussian of `sigma` frames. Mirrored padding gives zero speed at both ends."""
     reach = min(math.ceil(3 * sigma), len(path) - 1)
     weights = (-0.5 * (torch.arange(-reach, reach + 1) / sigma).square()).softmax(dim=0)
     padded = torch.nn.functional.pad(path.T[:, None], (reach, reach), mode="reflect")

@@ -8,6 +8,9 @@ from torch import Tensor
 Size = tuple[int, int]
 """(width, height) in pixels."""
 
+# Turns camera axes between OpenCV's and OpenGL's (y up, z backward), either way.
+OPENGL_AXES = torch.tensor([[1.0, 0, 0], [0, -1, 0], [0, 0, -1]], dtype=torch.float64)
+
 
 def intrinsics(focal: float, size: Size) -> Tensor:
     """K (3, 3) for square pixels and a central principal point; `focal` is in pixels."""

@@ -49,7 +49,7 @@ def stretched(camera: Camera, count: int, times: Tensor | None = None) -> Camera
     before = after - 1
     blend = ((wanted - times[before]) / (times[after] - times[before])).float()[:, None, None]
 
-    poses = camera.world_to_camera.inverse()  # so that it is the eye that travels straight
+    poses = camera.world_to_camera.inverse()  # so that the eye's position is what is interpolated
     turns = roma.rotmat_to_rotvec(poses[before, :3, :3].mT @ poses[after, :3, :3])
     blended = poses[before].lerp(poses[after], blend)
     blended[:, :3, :3] = poses[before, :3, :3] @ roma.rotvec_to_rotmat(turns * blend[:, 0])

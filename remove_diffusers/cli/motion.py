@@ -14,12 +14,13 @@ from remove_diffusers.files import refuse_overwrite
 _WHILE_ABSENT = {
     ".npz": "The file marks those frames as not present, and no body is drawn in them.",
     ".bvh": "BVH cannot hide a body, so its poses at those times are made up; .npz marks them.",
+    ".glb": "The body is hidden at those times.",
 }
 
 
 def motion(
     source: Annotated[Path, typer.Argument(help="A video, a folder of frames or a motion file.")],
-    out: Annotated[Path, typer.Option(help="The file to write: .npz, or .bvh for Blender.")],
+    out: Annotated[Path, typer.Option(help="The file: .npz, or .glb or .bvh for Blender.")],
     refine: Refine = True,
     subject: Subject = None,
     fps: Annotated[
@@ -29,7 +30,7 @@ def motion(
 ) -> None:
     """Recover a person's 3D motion from a video, or import it from a file, and repair it."""
     if out.suffix.lower() not in _WHILE_ABSENT:
-        raise InputError(f"--out is {out}; its name must end in .npz or .bvh")
+        raise InputError(f"--out is {out}; its name must end in .npz, .glb or .bvh")
     refuse_overwrite([out], [source])
 
     from remove_diffusers.motion import describe, load_motion, recover_motion
@@ -56,6 +57,10 @@ def motion(
 
     if out.suffix.lower() == ".bvh":
         write_bvh(result, out)
+    elif out.suffix.lower() == ".glb":
+        from remove_diffusers.export import Figure, write_glb
+
+        write_glb(out, [Figure("person_0", result)], result.camera)
     else:
         result.save(out)
     lead = "The subject was not seen" if report.get("people", 1) > 1 else "Nobody was seen"
