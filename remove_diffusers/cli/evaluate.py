@@ -21,13 +21,14 @@ def evaluate(
     vbench: Annotated[Text, Option(help="The Python of an environment with VBench.")] = None,
     vbench2: Annotated[Text, Option(help="The Python of one with VBench-2.0.")] = None,
     vbench2_folder: Annotated[Path | None, Option(help="VBench-2.0's checked-out folder.")] = None,
+    fps: Annotated[float | None, Option(help="The rate of folders of frames.")] = None,
     landmark_models: LandmarkModelsName = None,
 ) -> None:
     """Measure videos' motion and quality, and write the paper's table and a report."""
     from remove_diffusers import evaluation
 
     settings = evaluation.Settings(
-        vgg16, i3d, resnet3d, vbench, vbench2, vbench2_folder, landmark_models
+        vgg16, i3d, resnet3d, vbench, vbench2, vbench2_folder, landmark_models, fps
     )
     output.print(evaluation.evaluate(videos, out, reference, settings).markdown())
     summarise(out / name for name in evaluation.OUTPUT_NAMES)

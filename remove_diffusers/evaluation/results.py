@@ -68,6 +68,7 @@ class Evaluation:
     sets: dict[str, SetResult]
     # The videos that were not scored because some sets lack them, each with those sets.
     left_out: dict[str, list[str]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)  # warnings about the videos' frame rates
 
     @property
     def case_names(self) -> list[str]:
@@ -132,7 +133,7 @@ class Evaluation:
     @property
     def warnings(self) -> list[str]:
         """What was left out, and what makes a score look better than the videos are."""
-        found = []
+        found = list(self.notes)
         if self.left_out:
             which = [f"{name} (not in {', '.join(sets)})" for name, sets in self.left_out.items()]
             scored = len(self.case_names)

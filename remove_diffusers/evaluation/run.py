@@ -28,6 +28,7 @@ from remove_diffusers.evaluation.sets import (
     check_alike,
     find_clips,
     find_sets,
+    listed,
     pair,
     shared_cases,
 )
@@ -37,6 +38,7 @@ from remove_diffusers.files import PathLike
 from remove_diffusers.results import claim
 from remove_diffusers.tracking import LandmarkModels
 from remove_diffusers.video import Video, read_video
+from remove_diffusers.video.reading import DEFAULT_FPS
 
 OUTPUT_NAMES = ("metrics.json", "details.json", "table.md", "report.html")
 _PER_VIDEO_REASONS = {
@@ -58,6 +60,7 @@ class Settings:
     vbench2: str | None = None  # the Python of VBench-2.0's
     vbench2_folder: Path | None = None  # the VBench-2.0 folder of its checkout
     landmark_models: str | None = None
+    fps: float | None = None  # of folders of frames, which state none
 
 
 @torch.no_grad()
@@ -73,7 +76,7 @@ def evaluate(
     sets = find_sets([Path(folder) for folder in folders])
     truths = {} if reference is None else pair(sets, find_clips(Path(reference)))
     sets, left_out = shared_cases(sets)
-    opened = _open_all(sets, truths)
+    opened = _open_all(sets, truths, settings.fps)
     benches = _check_benches(settings)
     networks = _load_networks(settings, has_reference=bool(truths))
 
@@ -84,6 +87,7 @@ def evaluate(
             run.measure(name)
         evaluation = run.finish(_not_asked_for(settings, has_reference=bool(truths)), benches)
         evaluation.left_out = left_out
+        evaluation.notes = _rate_notes(sets, opened, assumed=settings.fps is None)
         metrics, details, table, report = (results.staging / name for name in OUTPUT_NAMES)
         write_report(evaluation, run.gallery, report)
         table.write_text(evaluation.markdown(), encoding="utf-8")
@@ -93,8 +97,8 @@ def evaluate(
     return evaluation
 
 
-def _open_all(sets: dict[str, Clips], truths: Clips) -> dict[Clip, Video]:
-    opened = {clip: clip.open() for clips in (truths, *sets.values()) for clip in clips.values()}
+def _open_all(sets: dict[str, Clips], truths: Clips, fps: float | None) -> dict[Clip, Video]:
+    opened = {clip: clip.open(fps) for clips in (truths, *sets.values()) for clip in clips.values()}
     for clips in sets.values():
         for name, clip in clips.items():
             if truths:
@@ -102,6 +106,22 @@ def _open_all(sets: dict[str, Clips], truths: Clips) -> dict[Clip, Video]:
             if clip.mesh:
                 check_alike(opened[clip], read_video(clip.mesh))
     return opened
+
+
+def _rate_notes(sets: dict[str, Clips], opened: dict[Clip, Video], assumed: bool) -> list[str]:
+    rates = defaultdict(set)
+    for clips in sets.values():
+        for name, clip in clips.items():
+            rates[name].add(round(opened[clip].fps))
+    notes = []
+    if assumed and any(clip.path.is_dir() for clips in sets.values() for clip in clips.values()):
+        notes.append(f"Frames state no rate, so {DEFAULT_FPS:g} fps was assumed; --fps sets it.")
+    if unlike := [name for name in rates if len(rates[name]) > 1]:
+        notes.append(
+            f"The sets have different frame rates for {listed(unlike)}, which changes flickering "
+            "and jerk; resample them to one rate."
+        )
+    return notes
 
 
 def _check_benches(settings: Settings) -> list[VBench]:
@@ -198,7 +218,7 @@ class _Run:
                 too_few = Score(reason="needs two 16-frame clips or more")
                 overall[key] = Score(frechet_distance(ours, real)) if ours.count > 1 else too_few
             for bench in progress.track(benches, f"VBench on {name}", len(benches)):
-                for key, (score, values) in bench.score(self.sets[name]).items():
+                for key, (score, values) in bench.score(self.sets[name], self.opened).items():
                     overall[key] = score
                     for video, value in values.items():
                         result.videos[video][key] = Score(value)

@@ -21,8 +21,9 @@ class Clip:
     prompt: str | None = None
     fit_to: Path | None = None  # a video whose size, rate and length it is brought to
 
-    def open(self) -> Video:
-        video = read_video(self.path)
+    def open(self, fps: float | None = None) -> Video:
+        """`fps` is the rate of a folder of frames."""
+        video = read_video(self.path, fps)
         if self.fit_to is None:
             return video
         target = read_video(self.fit_to)

@@ -10,8 +10,8 @@ from tempfile import TemporaryDirectory
 
 from remove_diffusers.errors import InputError
 from remove_diffusers.evaluation.metrics import Score
-from remove_diffusers.evaluation.sets import Clips
-from remove_diffusers.video import write_video
+from remove_diffusers.evaluation.sets import Clip, Clips
+from remove_diffusers.video import Video, write_video
 
 # Our names for each package's dimensions, and its own.
 DIMENSIONS = {
@@ -56,7 +56,9 @@ class VBench:
         if failure := self._run(f"import {self.package}"):
             raise InputError(f"{self.python} cannot import {self.package}: {failure}")
 
-    def score(self, clips: Clips) -> dict[str, tuple[Score, dict[str, float]]]:
+    def score(
+        self, clips: Clips, opened: dict[Clip, Video]
+    ) -> dict[str, tuple[Score, dict[str, float]]]:
         """Each dimension's overall score, and its value for each video."""
         dimensions = DIMENSIONS[self.package]
         with TemporaryDirectory() as videos, TemporaryDirectory() as out:
@@ -66,7 +68,7 @@ class VBench:
                 if clip.path.suffix.lower() == ".mp4" and not clip.fit_to:
                     shutil.copyfile(clip.path, Path(videos, file))  # Windows refuses links.
                 else:
-                    video = clip.open()
+                    video = opened[clip]
                     write_video(Path(videos, file), video, video.fps, precise=True)
             failure = self._run(_DRIVER, self.package, videos, out, *dimensions.values())
             return {

@@ -57,6 +57,8 @@ def _value(row: list[tuple[str, Any]], columns: tuple[str, ...], where: str) -> 
         raise InputError(f"{where} needs exactly one column named {' or '.join(columns)}")
     if not isinstance(found[0], str | None):
         raise InputError(f"{where} has {found[0]!r} where text is needed")
+    if re.search("[\ud800-\udfff]", found[0] or ""):  # JSON can escape one; UTF-8 cannot hold it.
+        raise InputError(f"{where} has half of a character pair, such as a cut emoji; remove it")
     return found[0] or ""
 
 

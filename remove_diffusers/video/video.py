@@ -32,13 +32,13 @@ class Video:
     fps: float
     # Yields the stored frames with the given numbers, which ascend without repeats.
     fetch: Callable[[np.ndarray], Iterator[np.ndarray]] = field(repr=False)
-    # (T,) the stored frame that is on show in each of this video's frames.
+    # (T,) the stored frame that is displayed in each of this video's frames.
     shown: np.ndarray = field(repr=False)
     origin: Origin | None = field(default=None, repr=False)  # None for frames in memory or images
 
     def __post_init__(self) -> None:
         check_fps(self.fps)
-        check_size(self.size, self.name, MAX_IMAGE_PIXELS)  # A photo may stand as a video.
+        check_size(self.size, self.name, MAX_IMAGE_PIXELS)  # A photo can be a one-frame video.
         check_length(self.name, frames=len(self))
 
     def __len__(self) -> int:

@@ -2,8 +2,9 @@ import json
 
 import numpy as np
 import pytest
+from PIL import Image
 
-from remove_diffusers.evaluation import METRICS, Evaluation, evaluate
+from remove_diffusers.evaluation import METRICS, Evaluation, Settings, evaluate
 from remove_diffusers.evaluation.metrics import Score
 from remove_diffusers.evaluation.results import SetResult
 from remove_diffusers.video import write_video
@@ -37,6 +38,17 @@ def test_sets_with_no_name_in_common_are_scored_whole_and_not_ranked(tmp_path):
     result = evaluate(folders, tmp_path / "out")
     assert result.video_counts == {"A": 1, "B": 1}
     assert "No video's name is in every set" in result.markdown() and "**" not in result.markdown()
+
+
+def test_the_rate_of_frames_is_given_or_assumed_aloud(tmp_path):
+    flickering(tmp_path / "A" / "clip.mp4", 9)
+    (tmp_path / "B" / "clip").mkdir(parents=True)
+    for number in range(2):
+        Image.new("RGB", (32, 32)).save(tmp_path / "B" / "clip" / f"{number}.png")
+    folders, out = [tmp_path / "A", tmp_path / "B"], tmp_path / "out"
+    assumed, unlike = evaluate(folders, out).notes
+    assert "24 fps was assumed" in assumed and "different frame rates for clip" in unlike
+    assert evaluate(folders, out, settings=Settings(fps=8)).notes == []
 
 
 def of_jerks(**sets):

@@ -54,6 +54,7 @@ def test_jsonl_from_windows(tmp_path):
         ("metadata.csv", CSV.replace("file_name", "video"), "no header"),
         ("metadata.csv", CSV.replace("text", "text,caption"), "exactly one column"),
         ("metadata.jsonl", JSONL[:-5], "line 2 is not JSON"),
+        ("metadata.jsonl", r'{"file_name": "a.mp4", "text": "\ud83d"}', "cut emoji"),
         ("metadata.jsonl", '{"file_name": "a.mp4", "text": ["a"]}', "where text is needed"),
     ],
 )

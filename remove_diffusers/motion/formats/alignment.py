@@ -1,7 +1,7 @@
 """How each of a rig's joints is turned relative to ours.
 
-Where zero rotations give a standing body, as in CMU's and Blender's files, that pose tells. Rokoko
-and most converters of FBX lay every bone along one axis instead, and then the motion must tell.
+Where zero rotations give a standing body, as in CMU's and Blender's files, this is read from that
+pose. Rokoko and most FBX converters lay every bone along one axis; then it is read from the motion.
 """
 
 import roma
@@ -13,7 +13,7 @@ from remove_diffusers.body import rest_offsets
 from remove_diffusers.body.skeleton import FINGERS, JOINT, JOINT_NAMES, PARENTS, SIDES
 from remove_diffusers.motion.directions import nearest_axis, swing
 
-# The joint at the far end of each bone that a rig's own bone should steer.
+# The joint at the far end of each bone that takes its direction from the rig's.
 LIMB_ENDS = {
     f"{side}_{joint}": f"{side}_{end}"
     for side in SIDES
@@ -30,7 +30,7 @@ _HAND_ENDS = {f"{side}_wrist": f"{side}_middle1" for side in SIDES} | {
     for finger in FINGERS
     for n in (1, 2)
 }
-# These slope differently from rig to rig, so a standing pose is the better guide to them.
+# These bones slope differently in each rig, so their direction is used only without a rest pose.
 _SLOPING_ENDS = {
     f"{side}_{joint}": f"{side}_{end}"
     for side in SIDES
@@ -57,10 +57,10 @@ def is_standing(rest: dict[str, Tensor]) -> bool:
 
 
 def align(axes: dict[str, Tensor], points: dict[str, Tensor], folded: bool) -> dict[str, Tensor]:
-    """For each placed joint, the (3, 3) that gives our orientation from the right of the rig's.
+    """For each placed joint, the (3, 3) M such that our orientation is the rig's @ M.
 
     `axes` (T, 3, 3) and `points` (T, 3) are the rig's: its standing pose, or its whole motion if
-    that pose is `folded`. On average, a joint is taken not to be twisted against its parent.
+    that pose is `folded` (every bone along one axis). A joint's mean twist is taken to be zero.
     """
     template = rest_offsets()
     ends = LIMB_ENDS | _HAND_ENDS | (_SLOPING_ENDS if folded else {})
@@ -104,7 +104,7 @@ def _twist_sign(joint: str, points: dict[str, Tensor]) -> tuple[Tensor, Tensor] 
     bend = LIMB_ENDS[joint]
     upper = normalize(points[bend] - points[joint], dim=-1)
     hinge = upper.cross(normalize(points[LIMB_ENDS[bend]] - points[bend], dim=-1), dim=-1)
-    if hinge.norm(dim=-1).mean() < 0.2:  # too straight to show its hinge
+    if hinge.norm(dim=-1).mean() < 0.2:  # too straight to give the axis of its bend
         return None
     elbow_axis = [0.0, -1 if side == "left" else 1, 0]
     return torch.tensor([1.0, 0, 0] if part == "hip" else elbow_axis), hinge

@@ -29,6 +29,7 @@ def numbers(
     ):
         wanted = str(shape).replace("None", "any")
         raise InputError(f"its {key!r} has the shape {values.shape}, where {wanted} is needed")
+    values = values.astype(np.float64) if values.itemsize < 4 else values  # float16 overflows
     if not ((np.abs(values) < MAX_MAGNITUDE) | (gaps & np.isnan(values))).all():
         raise InputError(f"its {key!r} holds values that are missing, infinite or far too large")
     return torch.from_numpy(values.astype(np.float32))

@@ -27,7 +27,7 @@ from remove_diffusers.motion.motion import Motion, plain_motion
 
 UNITS = (1, 0.1, 0.01, 0.001, 0.0254, 0.3048, 0.0254 / 0.45)  # in metres; the last is CMU's
 ADULT_SIZES = (0.8, 1.25)  # as multiples of our 1.70 m body
-TRUNK_STRETCH = (0.8, 1.2)  # Past this a rig's trunk is a convention, not a person's shape.
+TRUNK_STRETCH = (0.8, 1.2)  # Larger differences come from where a rig puts its joints.
 SPINE = [JOINT[f"spine{n}"] for n in (1, 2, 3)]
 HIPS, COLLARS, SHOULDERS = (
     [JOINT[f"{side}_{part}"] for side in SIDES] for part in ("hip", "collar", "shoulder")
@@ -67,7 +67,7 @@ def _length(start: Tensor, end: Tensor) -> float:
 def _unit_and_size(points: dict[str, Tensor]) -> tuple[float, float]:
     """Metres to the rig's unit, and its size beside our body's.
 
-    The unit is the usual one that makes an adult of the rig, or else whatever makes it our size.
+    The unit is the one of `UNITS` that gives adult legs. If none does, the rig gets our size.
     """
     if collapsed := [end for j, end in LIMB_ENDS.items() if _length(points[j], points[end]) < 1e-6]:
         raise InputError(f"the bones that end at {', '.join(collapsed)} have no length")
@@ -112,7 +112,7 @@ def _orientations(placed: dict[str, Tensor], points: dict[str, Tensor]) -> Tenso
 def _reach_shoulders(orientations: Tensor, offsets: Tensor, wanted: Tensor) -> None:
     """Stretch and lean the trunk, in place, until hips to shoulders is `wanted` (T, 3).
 
-    It leans as one piece: rigs differ in where they put the spine, which is no reason to bend it.
+    It leans as one piece, so that a rig's different placing of the spine does not bend it.
     """
 
     def trunk() -> Tensor:

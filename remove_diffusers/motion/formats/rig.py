@@ -43,12 +43,12 @@ class Rig:
         return line[::-1]
 
     def fork(self, first: int, second: int) -> int:
-        """The last joint that both hang from."""
+        """Their nearest common ancestor."""
         return max(set(self.lineage(first)) & set(self.lineage(second)))
 
 
 def place_joints(rig: Rig) -> dict[str, int]:
-    """Our joints' numbers in the rig. Limbs go by name, and the trunk by how the limbs hang."""
+    """Our joints' numbers in the rig. Limbs go by name, and the trunk by the hierarchy."""
     free: dict[str, int] = {}
     for number, name in enumerate(rig.names):
         free.setdefault(_plain(name), number)
