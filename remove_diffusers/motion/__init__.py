@@ -2,7 +2,7 @@
 
 from remove_diffusers.motion.fault_report import describe
 from remove_diffusers.motion.motion import JointPositions, Motion
-from remove_diffusers.motion.recover import Recovery, recover_motion
+from remove_diffusers.motion.recover import Recovery, recover_motion, recover_people
 from remove_diffusers.motion.refine import fit_joints, load_motion, refine_motion
 
 __all__ = [
@@ -13,5 +13,6 @@ __all__ = [
     "fit_joints",
     "load_motion",
     "recover_motion",
+    "recover_people",
     "refine_motion",
 ]

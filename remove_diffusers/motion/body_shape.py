@@ -10,7 +10,7 @@ from torch import Tensor
 from remove_diffusers.body import SHAPE_NAMES, AnnyBody
 from remove_diffusers.camera.pinhole import Camera
 from remove_diffusers.motion.motion import Motion
-from remove_diffusers.tracking import Track, Tracking
+from remove_diffusers.tracking import Tracking
 
 _FRAMES = 5
 _PIXELS_A_METRE = 120
@@ -19,8 +19,9 @@ _HEAVIEST = 2.5  # past Anny's own range, which spans only 7% of the silhouette
 _HEAVIER = torch.eye(len(SHAPE_NAMES))[SHAPE_NAMES.index("weight")]
 
 
-def fitted_shape(motion: Motion, camera: Camera, track: Track, tracking: Tracking) -> Tensor:
+def fitted_shape(motion: Motion, camera: Camera, tracking: Tracking, person: int) -> Tensor:
     """The shape (3,) whose silhouettes are as large as the person's, in the clearest frames."""
+    track = tracking.people[person]
     parts = torch.arange(len(motion)).tensor_split(min(_FRAMES, len(motion)))
     clearest = torch.stack([part[track.visibility[part].sum(1).argmax()] for part in parts])
     frames = clearest[track.seen[clearest]]
@@ -36,7 +37,7 @@ def fitted_shape(motion: Motion, camera: Camera, track: Track, tracking: Trackin
     for frame, *bodies in zip(frames.tolist(), thin, heavy, strict=True):
         least, most = (_silhouette(pixels, body.faces, view.size) for pixels in bodies)
         near = cv2.dilate(most, np.ones((9, 9), np.uint8))
-        area = (tracking.mask(frame, view.size).numpy() * near).sum() / _CLOTHES
+        area = (tracking.mask(frame, view.size, person).numpy() * near).sum() / _CLOTHES
         weights.append(2 * (area - least.sum()) / max(1, int(most.sum()) - int(least.sum())) - 1)
     # Loose clothes read as weight, so the estimate is shrunk towards the average.
     return float(np.clip(0.4 * np.median(weights), -1, _HEAVIEST)) * _HEAVIER

@@ -56,6 +56,8 @@ def _columns(names: str) -> list[int]:
 
 
 def _spread(lifted: Lifted) -> Tensor:
+    if lifted.levelled:
+        return shared_spread(lengths=0.5, tilt=1e-5)
     # Frames share their errors, so the prior on the floor's tilt tightens with their number.
     return shared_spread(lengths=0.5, tilt=0.02 / len(lifted.hips) ** 0.5)
 

@@ -54,12 +54,12 @@ class ResampledTrack:
         flat = (self.pixels[:, _CUES] - torch.tensor(self.size) / 2) / focal
         return normalize(pad(flat, (0, 1), value=1) @ self.rotations, dim=-1)
 
-    def camera(self, focal: float, distance: float) -> Camera:
+    def camera(self, focal: float, distance: float, up: Tensor) -> Camera:
+        """For a person `distance` metres away, and `up` (3,) in the first frame's axes."""
+        right = normalize(torch.tensor([0.0, 0, 1]).cross(up, dim=0), dim=0)
         poses = torch.eye(4).repeat(len(self.seen), 1, 1)
-        poses[:, :3, :3], poses[:, :3, 3] = (
-            self.rotations,
-            _BACKGROUND_DISTANCE * distance * self.travel,
-        )
+        poses[:, :3, :3] = self.rotations @ torch.stack([right, up, right.cross(up, dim=0)], 1)
+        poses[:, :3, 3] = _BACKGROUND_DISTANCE * distance * self.travel
         return Camera(intrinsics(focal, self.size).repeat(len(poses), 1, 1), poses, self.size)
 
 
@@ -71,6 +71,7 @@ class Lifted:
     view: Tensor  # (T, 3, 3) from the world's axes to the prediction's
     prediction: Prediction
     hips: Tensor  # (T, 1, 3)
+    levelled: bool  # whether Y is known to be up, so that the floor may not tilt
 
     @property
     def posture(self) -> Tensor:
@@ -78,13 +79,19 @@ class Lifted:
         return self.prediction.joints @ self.view
 
 
-def lift(track: Track, tracking: Tracking, rate: float, learnt: bool) -> Lifted:
-    """Without `learnt`, the joints are the tracker's own and only the camera is estimated."""
+def lift(
+    track: Track, tracking: Tracking, rate: float, learnt: bool, camera: Camera | None = None
+) -> Lifted:
+    """Without `learnt`, the joints are the tracker's own and only the camera is estimated.
+
+    A `camera` at `rate`, from another person's fit, fixes the focal length and the world.
+    """
     if learnt:
         track = _without_swaps(track, tracking.fps)
-    observed, focal = ResampledTrack.of(track, tracking, FPS), tracking.egomotion.focal
+    observed = ResampledTrack.of(track, tracking, FPS)
+    focal = tracking.egomotion.focal if camera is None else float(camera.K[0, 0, 0])
     prediction, guess = _predict(observed, focal, tracking.fps)
-    if tracking.egomotion.still:
+    if tracking.egomotion.still and camera is None:
         focal = _estimate_focal(observed, prediction, focal)
         prediction, guess = _predict(observed, focal, tracking.fps)
     if not learnt:
@@ -97,16 +104,20 @@ def lift(track: Track, tracking: Tracking, rate: float, learnt: bool) -> Lifted:
     )
     view = _views(observed.rays(focal), rate)
     hips = _locate_hips(observed, focal, prediction.joints @ view)
-    camera = observed.camera(focal, float(hips.norm(dim=-1).median()))
-    hips = hips - camera.world_to_camera[:, None, :3, 3] @ observed.rotations
-
-    up = _up(prediction, view, observed)
-    right = normalize(torch.tensor([0.0, 0, 1]).cross(up, dim=0), dim=0)
-    to_first = torch.block_diag(torch.stack([right, up, right.cross(up, dim=0)], 1), torch.ones(1))
-    camera = replace(camera, world_to_camera=camera.world_to_camera @ to_first)
-    view = view @ to_first[:3, :3]
+    levelled = camera is not None
+    if camera is None:
+        distance = float(hips.norm(dim=-1).median())
+        camera = observed.camera(focal, distance, _up(prediction, view, observed))
+    to_first = camera.world_to_camera[0, :3, :3]
+    view = view @ to_first
     prediction = standing_where_hidden(prediction, view, observed.visibility, observed.seen, rate)
-    return Lifted(camera, view, prediction, hips @ to_first[:3, :3])
+    hips = hips @ to_first + camera_positions(camera)[:, None]
+    return Lifted(camera, view, prediction, hips, levelled)
+
+
+def camera_positions(camera: Camera) -> Tensor:
+    """(T, 3) in the world."""
+    return camera.world_to_camera.inverse()[:, :3, 3]
 
 
 def _without_swaps(track: Track, fps: float) -> Track:

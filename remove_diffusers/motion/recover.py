@@ -1,4 +1,4 @@
-"""From a video to one person's motion."""
+"""From a video to the motion of its people."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -23,11 +23,13 @@ from remove_diffusers.motion.fitting.state import State
 from remove_diffusers.motion.hands import finger_rotations, wrist_term
 from remove_diffusers.motion.image_fit import fit_and_repair, fit_to_landmarks
 from remove_diffusers.motion.key_joints import presence
-from remove_diffusers.motion.lifting import ResampledTrack, lift
+from remove_diffusers.motion.lifting import ResampledTrack, camera_positions, lift
 from remove_diffusers.motion.motion import Motion
 from remove_diffusers.progress import Timings
 from remove_diffusers.tracking import LandmarkModels, Track, Tracking, track_people
 from remove_diffusers.video import read_video
+
+_SIZES = (0.55, 1.25)  # how tall one person may be beside another on the same floor
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +52,32 @@ def recover_motion(
     `subject` 0, the default, is the person who is largest over the clip. Pass `tracking` to
     follow another person, or to compare `refine`, without tracking again.
     """
-    video, seconds, subject = read_video(video), Timings(), subject or 0
+    return _recover(video, refine, subject or 0, models, tracking, everyone=False)[0]
+
+
+def recover_people(
+    video: Any,
+    refine: bool = True,
+    subject: int | None = None,
+    models: LandmarkModels | None = None,
+    tracking: Tracking | None = None,
+) -> list[Recovery]:
+    """As `recover_motion`, for each of `tracking.people` in order, all in one world.
+
+    The subject's motion is the one that `recover_motion` gives, and sets the camera and the floor.
+    """
+    return _recover(video, refine, subject or 0, models, tracking, everyone=True)
+
+
+def _recover(
+    video: Any,
+    refine: bool,
+    subject: int,
+    models: LandmarkModels | None,
+    tracking: Tracking | None,
+    everyone: bool,
+) -> list[Recovery]:
+    video, seconds = read_video(video), Timings()
     check_duration(video.duration)
     if subject < 0:
         raise InputError(f"The subject is {subject}; people are numbered from 0, the largest.")
@@ -63,35 +90,55 @@ def recover_motion(
     if subject >= people:
         raise InputError(f"There is no subject {subject}: {video.name} shows 0 to {people - 1}.")
 
-    track = tracking.people[subject]
-    with seconds.step("fitting"):
-        motion, repairs = _fit(track, tracking, refine)
-    report = {"people": people, "subject": subject, **repairs, "seconds": seconds}
-    return Recovery(motion, tracking, track, report)
+    recoveries, camera = {}, None
+    others = [person for person in range(people) if everyone and person != subject]
+    for person in (subject, *others):
+        track = tracking.people[person]
+        with seconds.step("fitting"):
+            motion, repairs, camera = _fit(track, tracking, person, refine, camera)
+        report = {"people": people, "subject": person, **repairs, "seconds": seconds}
+        recoveries[person] = Recovery(motion, tracking, track, report)
+    return [recoveries[person] for person in sorted(recoveries)]
 
 
 @one_thread()
-def _fit(track: Track, tracking: Tracking, refine: bool) -> tuple[Motion, Report]:
+def _fit(
+    track: Track, tracking: Tracking, person: int, refine: bool, camera: Camera | None
+) -> tuple[Motion, Report, Camera]:
+    """`camera` is at the working rate. Without one, this person sets the world."""
     fps, rate = tracking.fps, working_rate(tracking.fps)
     observed = ResampledTrack.of(track, tracking, rate)
-    lifted = lift(track, tracking, rate, learnt=refine)
+    lifted = lift(track, tracking, rate, refine, camera)
     if refine:
         hands = wrist_term(track.hands, fps, rate, lifted.view)
         state, repairs = fit_and_repair(observed, lifted, rate, hands)
     else:
         state, repairs = fit_to_landmarks(observed, lifted, rate), {}
-    state, camera = _levelled(state, lifted.camera)
-    motion = replace(to_motion(state, rate), camera=camera).resampled(fps, len(track.seen))
+    if camera is None:
+        state, camera = _levelled(state, lifted.camera)
+    motion = _scaled_to_floor(state, camera, rate).resampled(fps, len(track.seen))
     assert motion.camera is not None
     fingers = finger_rotations(track.hands, fps)
     motion = replace(
         motion,
         rotations=torch.cat([motion.rotations[:, :BODY_JOINTS], fingers], dim=1),
-        shape=fitted_shape(motion, motion.camera, track, tracking),
+        shape=fitted_shape(motion, motion.camera, tracking, person),
         present=presence(track.seen, fps),
         refined=refine,
     )
-    return above_floor(motion) if refine else motion, repairs
+    return above_floor(motion) if refine and abs(state.floor[2]) < 1e-6 else motion, repairs, camera
+
+
+def _scaled_to_floor(state: State, camera: Camera, rate: float) -> Motion:
+    """Scaled about the camera, which keeps the picture, until the body's floor is the world's.
+
+    Someone who would need an unlikely size is on another level, and stays 1.70 m tall.
+    """
+    eye = camera_positions(camera).double()
+    scale = float(eye[:, 1].mean() / (eye[:, 1].mean() - state.floor[2]))
+    scale = scale if _SIZES[0] < scale < _SIZES[1] else 1
+    state = replace(state, root=state.root + (1 / scale - 1) * eye)
+    return replace(to_motion(state, rate, scale), camera=camera)
 
 
 def _levelled(state: State, camera: Camera) -> tuple[State, Camera]:
@@ -101,5 +148,6 @@ def _levelled(state: State, camera: Camera) -> tuple[State, Camera]:
     x, _, z = state.root[0].tolist()
     move = roma.Rigid(turn, -turn @ turn.new_tensor([x, a * x + b * z + c, z]))
     poses = camera.world_to_camera @ move.inverse().to_homogeneous().float()
-    state = replace(state, root=move[None].apply(state.root), orientation=turn @ state.orientation)
+    root, orientation = move[None].apply(state.root), turn @ state.orientation
+    state = replace(state, root=root, orientation=orientation, floor=torch.zeros_like(state.floor))
     return state, replace(camera, world_to_camera=poses)

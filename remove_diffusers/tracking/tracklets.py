@@ -15,7 +15,7 @@ Tracklet = dict[int, Detection]
 MAX_PEOPLE = 6
 _KEEP_SCORE, _START_SCORE = 0.5, 0.9  # the landmark model's person score, from 0 to 1
 _PATIENCE = 0.5  # seconds for which a lost person is searched for at their last position
-_HISTORY_BYTES = 400e6  # of past frames, kept to track a new person backwards
+_HISTORY_SECONDS, _HISTORY_BYTES = 2, 400e6  # of past frames, to track a new person backwards
 _SAME_PERSON_OVERLAP = 0.55  # share of one mask that lies in the other
 # Model runs a frame beyond one for each person. Searches always run; doubtful poses are retried
 # only with what is left, which bounds the time.
@@ -55,7 +55,9 @@ class TrackletBuilder:
         self._live: list[Tracklet] = []
         self._now = -1
         self._spare_runs = 4.0
-        remembered = max(2, int(_HISTORY_BYTES / (3 * size[0] * size[1])))
+        remembered = max(
+            2, int(min(_HISTORY_SECONDS * fps, _HISTORY_BYTES / (3 * size[0] * size[1])))
+        )
         self._frames: deque[np.ndarray] = deque(maxlen=remembered)
 
     @property

@@ -8,6 +8,7 @@ import torch
 from remove_diffusers import Camera, InputError, recover_motion
 from remove_diffusers.body import AnnyBody
 from remove_diffusers.body.skeleton import JOINT
+from remove_diffusers.motion import recover_people
 from remove_diffusers.rendering import BodyRenderer
 from remove_diffusers.synthetic import builtin_motion, draw_clip, front_camera
 from remove_diffusers.video import read_video, write_video
@@ -84,6 +85,19 @@ def test_frames_in_which_the_person_vanishes_are_bridged(clip, recovery):
     assert {"fault": "gap", "part": "body", "start": 1.25, "end": 1.44} in bridged.report["repairs"]
 
 
+def test_a_limb_marked_as_broken_is_filled_in_from_the_frames_around_it(clip, recovery):
+    broken = torch.zeros(len(MOTION), 33, dtype=torch.bool)
+    broken[20:24, 13:22:2] = True  # the left arm, from the elbow
+    thrown = replace(recovery.track, points=recovery.track.points + 40 * broken[..., None])
+    misses = []
+    for track in (thrown, thrown.without(broken)):
+        tracking = replace(recovery.tracking, people=[track])
+        motion = recover_motion(read_video(clip.frames, FPS), tracking=tracking).motion
+        miss = motion.joints - recovery.motion.joints
+        misses.append(miss[20:24, JOINT["left_wrist"]].norm(dim=-1).mean())
+    assert misses[1] < 0.06 < misses[0]
+
+
 @pytest.mark.parametrize(("opening", "stands"), [(12, True), (3, False)])
 def test_frame_0_keeps_its_sides_unless_the_tracker_soon_changed_its_mind(
     opening, stands, clip, recovery
@@ -123,12 +137,17 @@ def test_two_people_keep_their_numbers_through_a_crossing():
     ]
     near, far = (draw_clip(walk, camera, seed) for seed, walk in enumerate(walks, 1))
     frames = near.frames.where((near.mask | ~far.mask)[..., None], far.frames)
-    first = recover_motion(read_video(frames, FPS))
-    second = recover_motion(frames, subject=1, tracking=first.tracking)
+    first, second = recover_people(read_video(frames, FPS))
     assert first.report["people"] == 2
     for found, truth in zip((first.motion, second.motion), walks, strict=True):
         offset = found.camera.project(found.root[:, None]) - camera.project(truth.root[:, None])
         assert offset.abs().max() < 30
+    assert torch.equal(first.motion.camera.world_to_camera, second.motion.camera.world_to_camera)
+    apart = (first.motion.root - second.motion.root).norm(dim=-1)
+    assert (apart - (walks[0].root - walks[1].root).norm(dim=-1)).abs().mean() < 0.3
+    own, other = (first.tracking.mask(0, person=person) for person in (0, 1))
+    assert (own & near.mask[0]).sum() > 0.8 * near.mask[0].sum()
+    assert not (other & near.mask[0]).any()
     with pytest.raises(InputError, match="no subject 2"):
         recover_motion(frames, subject=2, tracking=first.tracking)
 
