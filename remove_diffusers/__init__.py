@@ -18,6 +18,7 @@ _EXPORTS = {
     "InputError": "errors",
     "MeshDepthControlModel": "control",
     "Motion": "motion",
+    "draw_pose": "guides",
     "fit_joints": "motion",
     "load_motion": "motion",
     "recover_motion": "motion",

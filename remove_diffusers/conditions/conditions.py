@@ -11,7 +11,7 @@ from torch import Tensor
 
 from remove_diffusers.conditions.preview import Preview
 from remove_diffusers.files import PathLike
-from remove_diffusers.guides import DepthEncoding, DepthGuide, Guide, Layers, MeshGuide, View
+from remove_diffusers.guides import DepthEncoding, DepthGuide, Guide, Layers, MeshGuide, PoseGuide, View, view_keypoints
 from remove_diffusers.motion import Motion
 from remove_diffusers.results import claim
 from remove_diffusers.video import VideoWriter
@@ -65,6 +65,15 @@ class Conditions(View):
     def depth_video(self, encoding: DepthEncoding | None = None) -> Tensor:
         """The depth as grey frames, uint8 (T, H, W, 3)."""
         return DepthGuide(encoding or DepthEncoding()).frames(self)
+
+    @cached_property
+    def keypoints(self) -> Tensor:
+        """(T, people, 133, 2) pixels in COCO-WholeBody's order, NaN where not seen."""
+        return view_keypoints(self)
+
+    def pose_video(self, style: str = "fun") -> Tensor:
+        """Everyone's skeleton, uint8 (T, H, W, 3), in the style "fun", "vace" or "animate"."""
+        return PoseGuide(style).frames(self)
 
     @property
     def report(self) -> dict[str, Any]:

@@ -1,8 +1,24 @@
 """Guides: the videos that steer a model. Each is one file, and a view of the recovered scene."""
 
 from remove_diffusers.guides.depth import DepthEncoding, DepthGuide
+from remove_diffusers.guides.families import GUIDES
 from remove_diffusers.guides.guide import Guide
 from remove_diffusers.guides.mesh import MeshGuide
+from remove_diffusers.guides.pose import PoseGuide
+from remove_diffusers.guides.skeleton_drawing import draw_pose
 from remove_diffusers.guides.view import Layers, RenderOptions, View
+from remove_diffusers.guides.visibility import view_keypoints
 
-__all__ = ["DepthEncoding", "DepthGuide", "Guide", "Layers", "MeshGuide", "RenderOptions", "View"]
+__all__ = [
+    "GUIDES",
+    "DepthEncoding",
+    "DepthGuide",
+    "Guide",
+    "Layers",
+    "MeshGuide",
+    "PoseGuide",
+    "RenderOptions",
+    "View",
+    "draw_pose",
+    "view_keypoints",
+]

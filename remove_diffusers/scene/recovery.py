@@ -21,6 +21,7 @@ from remove_diffusers.motion import Motion, recover_motion
 from remove_diffusers.progress import Timings
 from remove_diffusers.rendering import Appearance
 from remove_diffusers.results import resumable
+from remove_diffusers.scene.faces import track_faces
 from remove_diffusers.scene.retargeting import retarget, starts_on
 from remove_diffusers.scene.scene import Person, Scene
 from remove_diffusers.tracking import LandmarkModels, Tracking, track_people
@@ -90,6 +91,7 @@ def recover_scene(
 
     with timings.step("face"):
         appearance = appearance or Appearance.from_video(footage, filmed, models.landmarks)
+        (face,) = track_faces(video, [drawn], models.landmarks) if own or motion is None else [None]
     report["face"] = {"drawn": appearance.face is not None, "skin": appearance.skin}
 
     assert drawn.camera is not None
@@ -102,7 +104,7 @@ def recover_scene(
         background, plates, report["background"] = estimate_background(
             footage, filmed, people, models.body, models.depth, timings, replacement
         )
-    return Scene([Person(drawn, appearance)], background, plates, report | {"seconds": timings})
+    return Scene([Person(drawn, appearance, face)], background, plates, report | {"seconds": timings})
 
 
 def _timing_notes(motion: float, video: float) -> list[str]:

@@ -6,12 +6,19 @@ from typing import Any
 from remove_diffusers.background import Background, Plate
 from remove_diffusers.motion import Motion
 from remove_diffusers.rendering import Appearance
+from remove_diffusers.series import retime
+from torch import Tensor
 
 
 @dataclass(frozen=True, eq=False)
 class Person:
     motion: Motion  # one pose for each frame of the video, with the video's camera
     appearance: Appearance
+    face: Tensor | None = None  # (T, 68, 3) as `track_faces` gives it
+
+    def resampled(self, fps: float, length: int) -> "Person":
+        face = None if self.face is None else retime(self.face, self.motion.fps, fps, length)
+        return replace(self, motion=self.motion.resampled(fps, length), face=face)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,5 +34,4 @@ class Scene:
         return self.people[0].motion
 
     def resampled(self, fps: float, length: int) -> "Scene":
-        people = [replace(p, motion=p.motion.resampled(fps, length)) for p in self.people]
-        return replace(self, people=people)
+        return replace(self, people=[person.resampled(fps, length) for person in self.people])

@@ -22,6 +22,8 @@ FEATURES = {
     "mouth": (78, 82, 13, 312, 308, 317, 14, 87),
 }
 INNER_LANDMARKS = [landmark for feature in FEATURES.values() for landmark in feature]
+_JAW = (127, 234, 93, 132, 58, 136, 150, 176, 152, 400, 379, 365, 288, 361, 323, 454, 356)
+IBUG_LANDMARKS = [*_JAW, *INNER_LANDMARKS]
 RIGHT_EYE_CORNER, LEFT_EYE_CORNER = 33, 263
 
 _CHEEKS = (116, 230, 6, 450, 345, 411, 426, 4, 206, 187)
@@ -93,10 +95,21 @@ class FaceFinder:
 
     def within(self, picture: np.ndarray, window: Crop) -> Face | None:
         """The face nearest the middle of `window`, if there is one."""
+        face = self.follow(picture, window)
+        return None if face is None else Face.cut(picture, face)
+
+    def follow(
+        self, picture: np.ndarray, window: Crop, before: np.ndarray | None = None
+    ) -> np.ndarray | None:
+        """Landmarks (468, 3) of the face in `window`, or None. Those of the frame `before` say
+        where to look, which spares the detector and holds a face that turns aside."""
+        if before is not None:
+            face = self._confirm(picture, _crop_of(before), looks=1)
+            if face is not None and math.dist(_crop_of(face)[:2], window[:2]) < window.side / 3:
+                return face
         guesses = self._detect(picture, window)
         guess = min(guesses, key=lambda crop: math.dist(crop[:2], window[:2]), default=None)
-        face = None if guess is None else self._confirm(picture, guess)
-        return None if face is None else Face.cut(picture, face)
+        return None if guess is None else self._confirm(picture, guess)
 
     def _detect(self, picture: np.ndarray, window: Crop) -> list[Crop]:
         side = self._detector.side
@@ -108,10 +121,10 @@ class FaceFinder:
             guesses.append(_upright(centre, eyes[1] - eyes[0], extent.max() * window.side))
         return guesses
 
-    def _confirm(self, picture: np.ndarray, crop: Crop) -> np.ndarray | None:
+    def _confirm(self, picture: np.ndarray, crop: Crop, looks: int = 2) -> np.ndarray | None:
         """Landmarks (468, 3) in the picture's pixels, unless the guess was no face."""
         side = self._landmarker.side
-        for _ in range(2):  # the second look is centred by the first
+        for _ in range(looks):  # each is centred by the one before
             points, presence = self._landmarker(_smooth_cut(crop, picture, side))
             points = points.reshape(-1, 3) / side
             face = np.column_stack([crop.to_picture(points[:, :2]), points[:, 2] * crop.side])
