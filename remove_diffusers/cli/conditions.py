@@ -12,6 +12,14 @@ from remove_diffusers.cli.options import DepthModelName, LandmarkModelsName, Ref
 def conditions(
     video: Annotated[Path, typer.Argument(help="A video, or a folder of frames.")],
     out: Annotated[Path, typer.Option(help="The folder to write into.")],
+    family: Annotated[
+        str,
+        typer.Option("--for", help="Encode the guides for these weights: fun, vace or animate."),
+    ] = "fun",
+    only: Annotated[
+        str | None,
+        typer.Option(metavar="NAME,...", help="Make just these files, as in pose,depth,plate."),
+    ] = None,
     camera: Annotated[
         str | None,
         typer.Option(
@@ -42,12 +50,12 @@ def conditions(
     depth_model: DepthModelName = None,
     landmark_models: LandmarkModelsName = None,
 ) -> None:
-    """Make a video's mesh and depth videos, from its own camera or a new one."""
+    """Make a video's guides and masks, from its own camera or a new one."""
     arguments, pixels = dict(locals()), parse_size(size)
 
     from remove_diffusers.body import load_body
     from remove_diffusers.camera.moves import camera_file
-    from remove_diffusers.conditions import ConditionBuilder, file_names, usual_guides
+    from remove_diffusers.conditions import ConditionBuilder, Outputs
     from remove_diffusers.motion import describe
     from remove_diffusers.results import claim, file_stamps, saving_steps
     from remove_diffusers.video import read_video
@@ -55,7 +63,8 @@ def conditions(
 
     if pixels:
         check_size(pixels, "--size")
-    source, guides = read_video(video), usual_guides()
+    outputs = Outputs(family, None if only is None else only.split(","))
+    source = read_video(video)
     builder = ConditionBuilder(
         camera,
         portrait,
@@ -66,21 +75,24 @@ def conditions(
         rasterizer=rasterizer,
         depth_model=depth_model,
         landmark_models=landmark_models,
-        guides=guides,
+        guides=outputs.chosen,
     )
     inputs = [video, camera_file(camera), portrait, motion]
     stamps = list(map(file_stamps, [*inputs, smplx_model, flame, depth_model, landmark_models]))
-    settings = [arguments | {"out": None}, stamps]
-    with claim(out, "conditions", file_names(guides), settings, inputs) as results:
-        if results.finished:
+    # Runs that differ only in `only` are one run, so each adds its files to the others'.
+    settings = [arguments | {"out": None, "only": None}, stamps]
+    with claim(out, "conditions", outputs.files, settings, inputs) as results:
+        if results.finished and {out / name for name in outputs.files} <= set(results.paths):
             output.print(f"Skipping {out}, which is finished.")
             return
+        results.refuse_to_replace(outputs.files)
         with saving_steps(results.steps):
             clip = builder.recover(source)
-        clip.motion.save(results.staging / "motion.npz")
-        results.publish()
-        report = clip.conditions(builder.camera, pixels).write(results.staging, guides)
-        written = results.finish(report)
+        if "motion" in outputs.chosen:
+            clip.motion.save(results.staging / "motion.npz")
+            results.publish()
+        report = outputs.write(clip.conditions(builder.camera, pixels), results.staging)
+        written = results.finish(report if "report" in outputs.chosen else None)
     if motion is None:
         output.print(describe(report["motion"]))
     for note in report["notes"]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,9 +16,10 @@ from remove_diffusers.body import AnnyBody, Body
 from remove_diffusers.camera import Size
 from remove_diffusers.camera.moves import CameraSource, parse_camera
 from remove_diffusers.conditions.clip import RecoveredClip
-from remove_diffusers.conditions.conditions import Conditions, Guides
+from remove_diffusers.conditions.conditions import Conditions
+from remove_diffusers.conditions.outputs import Output
 from remove_diffusers.files import PathLike
-from remove_diffusers.guides import RenderOptions
+from remove_diffusers.guides import Guide, RenderOptions
 from remove_diffusers.motion import Motion
 from remove_diffusers.rendering import Appearance, drawing_device, load_rasterizer
 from remove_diffusers.results import resumable
@@ -79,7 +81,7 @@ class ConditionBuilder:
         depth_model: PathLike | DepthEstimator | None = None,
         landmark_models: PathLike | LandmarkModels | None = None,
         device: torch.device | str | None = None,
-        guides: Guides | None = None,
+        guides: Mapping[str, Guide | Output] | None = None,
     ) -> None:
         self.camera = parse_camera(camera)
         self.subject, self.refine = subject, refine
@@ -132,5 +134,6 @@ class ConditionBuilder:
         device = drawing_device(self.device)
         options = RenderOptions(self.models.body, self.rasterizer, device, training)
         known = (self.motion, self.appearance, self.subject, self.refine, mask, background_depth)
-        scene = resumable("scene", Scene, partial(recover_scene, video, self.models, *known))
+        step = "people" if self.models.depth is None else "scene"
+        scene = resumable(step, Scene, partial(recover_scene, video, self.models, *known))
         return RecoveredClip(video, scene, options)

@@ -11,13 +11,23 @@ from torch import Tensor
 
 from remove_diffusers.conditions.preview import Preview
 from remove_diffusers.files import PathLike
-from remove_diffusers.guides import DepthEncoding, DepthGuide, Guide, Layers, MeshGuide, PoseGuide, View, view_keypoints
+from remove_diffusers.guides import (
+    DepthEncoding,
+    DepthGuide,
+    Guide,
+    Layers,
+    MeshGuide,
+    PoseGuide,
+    View,
+    view_keypoints,
+)
 from remove_diffusers.motion import Motion
 from remove_diffusers.results import claim
 from remove_diffusers.video import VideoWriter
 
 Guides = Mapping[str, Guide]
 """By name, which is also that of each one's file."""
+_PREVIEWED = ("mesh", "depth")
 
 
 def usual_guides(encoding: DepthEncoding | None = None) -> dict[str, Guide]:
@@ -91,6 +101,9 @@ class Conditions(View):
     def write(self, folder: Path, guides: Guides, preview: bool = True) -> dict[str, Any]:
         """Write the motion and the guides, a few frames at a time. Returns the report on them."""
         self.motion.save(folder / "motion.npz")
+        return self.write_videos(folder, guides, preview)
+
+    def write_videos(self, folder: Path, guides: Guides, preview: bool) -> dict[str, Any]:
         with ExitStack() as stack:
 
             def writer(name: str, precise: bool = False) -> VideoWriter:
@@ -105,7 +118,8 @@ class Conditions(View):
                     for file, chunk in zip(files, chunks, strict=True):
                         file.write(chunk)
                     if panels:
-                        panels[1].write(panels[0].frames(frames, chunks))
+                        shown = [c for n, c in zip(guides, chunks, strict=True) if n in _PREVIEWED]
+                        panels[1].write(panels[0].frames(frames, shown))
         described = {k: v for guide in guides.values() for k, v in guide.describe(self).items()}
         poses = {"K": self.camera.K, "world_to_camera": self.camera.world_to_camera}
         camera = {key: (x[:1] if (x == x[0]).all() else x).tolist() for key, x in poses.items()}

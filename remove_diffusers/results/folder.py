@@ -108,7 +108,7 @@ class Results:
         if exclusive and not held and any(path.is_file() for path in _visible(self.folder)):
             raise InputError(f"{self.folder} holds other files; use a new folder")
         if not self.finished:
-            self._refuse_to_replace(names)
+            self.refuse_to_replace(names)
         for parent in (self.folder, self._state):
             for scratch in parent.glob(f"{SCRATCH_PREFIX}*"):
                 shutil.rmtree(scratch, ignore_errors=True)
@@ -137,7 +137,7 @@ class Results:
     def _files(self, drop: Sequence[str]) -> dict[str, str | None]:
         """The digest of each file of this run: published, staged, or read from the folder."""
         staged = {path.name: digest(path) for path in sorted(self.staging.glob("[!.]*"))}
-        self._refuse_to_replace(list(staged))
+        self.refuse_to_replace(list(staged))
         held = self._record or self._run
         kept = {
             name: value
@@ -173,7 +173,7 @@ class Results:
             partial.write_text(record.model_dump_json(indent=1), encoding="utf-8")
         self._record = record
 
-    def _refuse_to_replace(self, names: Sequence[str]) -> None:
+    def refuse_to_replace(self, names: Sequence[str]) -> None:
         for name in names:
             if not self.may_replace(name):
                 raise InputError(

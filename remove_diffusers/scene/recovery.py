@@ -66,7 +66,7 @@ def recover_scene(
     # A given motion stays as it is if its camera shows it on the video's person.
     own = motion if motion is not None and motion.camera is not None else None
     people: PeopleMasks = _given_masks(mask)
-    if own is None or (mask is None and background_depth is None):
+    if tracked := own is None or (mask is None and background_depth is None):
         with timings.step("tracking"):
             tracking = resumable(
                 "tracking", Tracking, lambda: track_people(footage, models.landmarks)
@@ -91,7 +91,8 @@ def recover_scene(
 
     with timings.step("face"):
         appearance = appearance or Appearance.from_video(footage, filmed, models.landmarks)
-        (face,) = track_faces(video, [drawn], models.landmarks) if own or motion is None else [None]
+        has_face = tracked and footage is video and (own or motion is None)
+        (face,) = track_faces(video, [drawn], models.landmarks) if has_face else [None]
     report["face"] = {"drawn": appearance.face is not None, "skin": appearance.skin}
 
     assert drawn.camera is not None
@@ -104,7 +105,9 @@ def recover_scene(
         background, plates, report["background"] = estimate_background(
             footage, filmed, people, models.body, models.depth, timings, replacement
         )
-    return Scene([Person(drawn, appearance, face)], background, plates, report | {"seconds": timings})
+    return Scene(
+        [Person(drawn, appearance, face)], background, plates, report | {"seconds": timings}
+    )
 
 
 def _timing_notes(motion: float, video: float) -> list[str]:

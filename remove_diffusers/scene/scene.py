@@ -3,11 +3,12 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+from torch import Tensor
+
 from remove_diffusers.background import Background, Plate
 from remove_diffusers.motion import Motion
 from remove_diffusers.rendering import Appearance
 from remove_diffusers.series import retime
-from torch import Tensor
 
 
 @dataclass(frozen=True, eq=False)

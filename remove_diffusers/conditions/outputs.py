@@ -1,0 +1,57 @@
+"""The files that the `conditions` command can write, and a choice among them."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from remove_diffusers.conditions.clean_plate import write_plates
+from remove_diffusers.conditions.conditions import Conditions
+from remove_diffusers.errors import InputError
+from remove_diffusers.guides import GUIDES, Guide
+
+
+@dataclass(frozen=True)
+class Output:
+    """A file that is no guide."""
+
+    file: str
+    write: Callable[[Conditions, Path], object] | None = None  # None if made along with the guides
+    needs_background: bool = False
+
+
+_OTHERS = {
+    "motion": Output("motion.npz", lambda conditions, path: conditions.motion.save(path)),
+    "plate": Output("plate.png", write_plates, needs_background=True),
+    "preview": Output("preview.mp4"),
+    "report": Output("report.json"),
+}
+
+
+class Outputs:
+    """The guides of a `family` of weights and all the other files, or `only` those named."""
+
+    def __init__(self, family: str = "fun", only: Iterable[str] | None = None) -> None:
+        if family not in GUIDES:
+            raise InputError(f"There are no guides for {family!r}; use one of {', '.join(GUIDES)}.")
+        every: dict[str, Guide | Output] = {**GUIDES[family], **_OTHERS}
+        # A file's whole name is taken too.
+        names = list(every) if only is None else [name.strip().split(".")[0] for name in only]
+        for name in names:
+            if name not in every:
+                raise InputError(f"There is no output {name!r}; choose among {', '.join(every)}.")
+        self.chosen = {name: output for name, output in every.items() if name in names}
+
+    @property
+    def files(self) -> list[str]:
+        return [
+            x.file if isinstance(x, Output) else f"{name}.mp4" for name, x in self.chosen.items()
+        ]
+
+    def write(self, conditions: Conditions, folder: Path) -> dict[str, Any]:
+        """Write all but the report, which is returned."""
+        for output in self.chosen.values():
+            if isinstance(output, Output) and output.write:
+                output.write(conditions, folder / output.file)
+        guides = {name: each for name, each in self.chosen.items() if isinstance(each, Guide)}
+        return conditions.write_videos(folder, guides, preview="preview" in self.chosen)
