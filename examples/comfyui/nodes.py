@@ -213,10 +213,14 @@ class SaveMotion(io.ComfyNode):
     @classmethod
     def execute(cls, motion: Motion, filename_prefix: str, format: str) -> io.NodeOutput:
         output = folder_paths.get_output_directory()
-        folder, stem, count, subfolder, _ = folder_paths.get_save_image_path(filename_prefix, output)
+        folder, stem, count, subfolder, _ = folder_paths.get_save_image_path(
+            filename_prefix, output
+        )
         name = f"{stem}_{count:05}_.{format}"
         WRITERS[format](motion, Path(folder, name))
-        return io.NodeOutput(ui={"files": [{"filename": name, "subfolder": subfolder, "type": "output"}]})
+        return io.NodeOutput(
+            ui={"files": [{"filename": name, "subfolder": subfolder, "type": "output"}]}
+        )
 
 
 NODES = [RecoverScene, DrawGuide, DrawMask, LoadMotion, SaveMotion]

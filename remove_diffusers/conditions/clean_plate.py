@@ -9,7 +9,7 @@ from PIL import Image
 
 from remove_diffusers.background import Plate
 from remove_diffusers.background.filters import dilate
-from remove_diffusers.background.median import masked_median
+from remove_diffusers.background.plate import masked_median
 from remove_diffusers.background.surface import same_view
 from remove_diffusers.camera import Camera
 from remove_diffusers.files import atomic_path
@@ -45,4 +45,4 @@ def clean_plate(video: Video, camera: Camera, plate: Plate) -> np.ndarray:
         differs = torch.from_numpy(difference.max(-1) > _MAX_DIFFERENCE)
         mask.copy_(enlarged(dilate(differs, _MARGIN) | ~plate.seen))
     blurred = cv2.resize(small, video.size, interpolation=cv2.INTER_CUBIC)
-    return np.where(covered.all(0)[..., None], blurred, masked_median(frames, covered))
+    return np.where(covered.all(0)[..., None], blurred, masked_median(frames, covered).numpy())
