@@ -6,6 +6,7 @@ from remove_diffusers.background.estimation import (
     PeopleMasks,
     estimate_background,
     known_background,
+    make_plates,
 )
 from remove_diffusers.background.holes import fill_holes
 from remove_diffusers.background.plate import Plate
@@ -21,4 +22,5 @@ __all__ = [
     "fill_holes",
     "fuse",
     "known_background",
+    "make_plates",
 ]

@@ -39,11 +39,7 @@ class Background:
         else:
             return lambda frames: self.draw(camera[frames], device)
         depth, seen = (each.expand(len(camera), *camera.size[::-1]) for each in (depth, seen))
-        # The depth is copied, because `fuse` changes it in place.
-        return lambda frames: (
-            depth[frames].to(device, copy=True).contiguous(),
-            seen[frames].to(device),
-        )
+        return lambda frames: (depth[frames].to(device), seen[frames].to(device))
 
     def draw(self, camera: Camera, device: torch.device | str = "cpu") -> tuple[Tensor, Tensor]:
         """Depth (T, H, W) in metres, and bool (T, H, W): where it was seen and not filled in."""

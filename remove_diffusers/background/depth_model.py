@@ -1,7 +1,9 @@
 """Metric depth of one picture, from any such model that transformers can run."""
 
+import logging
 from collections.abc import Callable
 from functools import cached_property
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from remove_diffusers.errors import InputError
 from remove_diffusers.files import PathLike
 
 DEFAULT_DEPTH_MODEL = "Intel/zoedepth-nyu-kitti"
+_RESIDENT_WEIGHTS = "100MB"
 
 DepthEstimator = Callable[[Tensor], Tensor]
 """From a uint8 picture (H, W, 3) to its depth (H, W) in metres."""
@@ -47,10 +50,13 @@ class DepthModel:
         inputs = processor(
             padded, size=size, return_tensors="pt", input_data_format="channels_last"
         )
-        try:
-            outputs = network.to(self.device)(**inputs.to(self.device))
-        finally:
-            network.cpu()  # the video model needs the room
+        if self.device.type == "cpu":
+            outputs = network(**inputs)
+        else:
+            try:
+                outputs = network.to(self.device)(**inputs.to(self.device))
+            finally:
+                network.cpu()  # the video model needs the room
         depth = processor.post_process_depth_estimation(outputs)[0]["predicted_depth"]
         depth = resize(depth.cpu(), (padded.shape[1], padded.shape[0]))
         return depth[margin : margin + height, margin : margin + width]
@@ -62,7 +68,14 @@ class DepthModel:
 
         self.check()
         processor = self._load(AutoImageProcessor, backend="pil", do_pad=False)
-        return processor, self._load(AutoModelForDepthEstimation, dtype=torch.float32)
+        options: dict[str, Any] = {"dtype": torch.float32}
+        if self.device.type == "cpu":
+            # Each layer is read from the weights' file as it runs, which costs no more time.
+            self._scratch = TemporaryDirectory()
+            options |= {"device_map": "sequential", "offload_folder": self._scratch.name}
+            options |= {"max_memory": {"cpu": _RESIDENT_WEIGHTS}}
+            logging.getLogger("accelerate.big_modeling").setLevel(logging.ERROR)
+        return processor, self._load(AutoModelForDepthEstimation, **options)
 
     def _load(self, kind: Any, **options: Any) -> Any:
         try:

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import reduce
+from operator import add
 from typing import Any
 
 import torch
@@ -13,6 +15,7 @@ from remove_diffusers.background.body_points import BodyPoints
 from remove_diffusers.background.depth_cleanup import clean_depth
 from remove_diffusers.background.depth_model import DepthEstimator
 from remove_diffusers.background.filters import dilate
+from remove_diffusers.background.labels import find_labels
 from remove_diffusers.background.plate import Plate, choose_views, make_plate
 from remove_diffusers.background.surface import Surface, same_view, shrunk
 from remove_diffusers.body import Body
@@ -34,30 +37,19 @@ _ESTIMATE_TOLERANCE, _KNOWN_TOLERANCE = 0.1, 0.02
 
 def estimate_background(
     video: Video,
-    motion: Motion,
+    motions: list[Motion],
     people: PeopleMasks,
     body: Body,
     estimate_depth: DepthEstimator,
     timings: Timings,
     replacement: Motion | None = None,
 ) -> tuple[Background, list[Plate], dict[str, Any]]:
-    """The background in the world of `motion`, which is that of the person in `video`.
+    """The background in the world of `motions`, which are those of the people in `video`.
 
-    `replacement` is a motion that will be drawn in that one's place, and must not be swallowed.
+    `replacement` is a motion that will be drawn in the first's place, and must not be swallowed.
     """
-    assert motion.camera is not None
     with timings.step("plate"):
-        sampled, size = _sampled(len(video)), shrunk(video.size, _PLATE_ACROSS)
-        frames = video[sampled].resampled(size).tensor()
-        masks = torch.stack([people(frame, size) for frame in range(len(video))[sampled]])
-        camera = motion.camera[sampled].resized(size)
-        meshes = BodyRenderer(body, motion[sampled], camera).render()[1] > 0
-        covered = torch.stack(list(map(_covered, masks, meshes)))
-        distance = 1.5 * float(camera.to_camera(motion.root[sampled, None]).norm(dim=-1).median())
-        plates = [
-            make_plate(frames[near], covered[near], camera[near], camera[key : key + 1])
-            for key, near in choose_views(camera, distance)
-        ]
+        plates, frames, masks, camera = make_plates(video, motions, people, body)
 
     with timings.step("depth_network"):
         depths = [
@@ -66,9 +58,12 @@ def estimate_background(
         ]
 
     with timings.step("scale"):
-        present = motion.present[sampled]
-        points = BodyPoints.unseen(body, motion[sampled])
-        points = points.observed(frames[present], masks[present], camera[present], plates[0])
+
+        def observed(person: Motion) -> BodyPoints:
+            there, unseen = person.present, BodyPoints.unseen(body, person)
+            return unseen.observed(frames[there], masks[there], camera[there], plates[0])
+
+        points = reduce(add, (observed(each[_sampled(len(video))]) for each in motions))
         if replacement is not None:
             points += BodyPoints.unseen(body, replacement[_sampled(len(replacement))])
         depths = [clean_depth(depth, plate) for depth, plate in zip(depths, plates, strict=True)]
@@ -89,6 +84,27 @@ def estimate_background(
         "scale_from": cue,
     }
     return background, plates, report
+
+
+def make_plates(
+    video: Video, motions: list[Motion], people: PeopleMasks, body: Body
+) -> tuple[list[Plate], Tensor, Tensor, Camera]:
+    """The plates; and the frames that they were made from, with their masks and their camera."""
+    assert motions[0].camera is not None
+    sampled, size = _sampled(len(video)), shrunk(video.size, _PLATE_ACROSS)
+    frames = video[sampled].resampled(size).tensor()
+    masks = torch.stack([people(frame, size) for frame in range(len(video))[sampled]])
+    camera = motions[0].camera[sampled].resized(size)
+    covered = masks | find_labels(frames)
+    for motion in motions:
+        meshes = BodyRenderer(body, motion[sampled], camera).render()[1] > 0
+        covered |= torch.stack(list(map(_covered, masks, meshes)))
+    distance = 1.5 * float(camera.to_camera(motions[0].root[sampled, None]).norm(dim=-1).median())
+    plates = [
+        make_plate(frames[near], covered[near], camera[near], camera[key : key + 1])
+        for key, near in choose_views(camera, distance)
+    ]
+    return plates, frames, masks, camera
 
 
 def known_background(depth: Tensor, camera: Camera) -> Background:

@@ -60,9 +60,9 @@ def make_plate(frames: Tensor, people: Tensor, camera: Camera, view: Camera) -> 
     covered = torch.stack([dilate(mask, _margin(mask)) for mask in people])
     if not same_view(view, camera):
         view = _widened(view, camera)
-        warps = _homographies(camera, view)
-        frames = _warp(frames, warps, view, outside=0)
-        covered = _warp(covered.to(torch.uint8), warps, view, outside=1) > 0
+        warps = homographies(camera, view)
+        frames = warp(frames, warps, view, outside=0)
+        covered = warp(covered.to(torch.uint8), warps, view, outside=1) > 0
 
     # A pixel that is nearly always covered was most likely glimpsed only when the mask failed.
     clear = (~covered).sum(dim=0)
@@ -84,7 +84,7 @@ def _margin(mask: Tensor) -> int:
     return round(0.008 * max(mask.shape) + 0.09 * float(mask.count_nonzero()) ** 0.5)
 
 
-def _homographies(camera: Camera, view: Camera) -> Tensor:
+def homographies(camera: Camera, view: Camera) -> Tensor:
     """(T, 3, 3) from each frame's pixels to the view's."""
     turns = view.world_to_camera[:, :3, :3] @ camera.world_to_camera[:, :3, :3].mT
     return view.K @ turns @ camera.K.inverse()
@@ -94,7 +94,7 @@ def _widened(view: Camera, camera: Camera) -> Camera:
     """`view` with its picture grown to hold what each frame of `camera` shows."""
     width, height = view.size
     edges = torch.tensor([[0, 0.5, 1], [1, 0.5, 1], [0.5, 0, 1], [0.5, 1, 1]])
-    reached = edges * torch.tensor([width, height, 1]) @ _homographies(camera, view).mT
+    reached = edges * torch.tensor([width, height, 1]) @ homographies(camera, view).mT
     reached = (reached[..., :2] / reached[..., 2:].clamp(min=1e-3)).reshape(-1, 2)
     size = torch.tensor([width, height])
     low, high = reached.amin(dim=0).maximum(-size / 2), reached.amax(dim=0).minimum(size * 1.5)
@@ -103,11 +103,12 @@ def _widened(view: Camera, camera: Camera) -> Camera:
     return Camera(K, view.world_to_camera, tuple((high.round() - low.round()).int().tolist()))
 
 
-def _warp(images: Tensor, homographies: Tensor, view: Camera, outside: int) -> Tensor:
+def warp(images: Tensor, turns: Tensor, view: Camera, outside: int) -> Tensor:
+    """`images` (T, H, W, ...) through the homographies `turns` (T, 3, 3), at `view`'s size."""
     to_centres = torch.tensor([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]])  # OpenCV's are whole numbers
-    warps = (to_centres.inverse() @ homographies @ to_centres).numpy()
+    warps = (to_centres.inverse() @ turns @ to_centres).numpy()
     warped = [
-        cv2.warpPerspective(image, warp, view.size, borderValue=outside)
-        for image, warp in zip(images.numpy(), warps, strict=True)
+        cv2.warpPerspective(image, matrix, view.size, borderValue=outside)
+        for image, matrix in zip(images.numpy(), warps, strict=True)
     ]
     return torch.from_numpy(np.stack(warped))

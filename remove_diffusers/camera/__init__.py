@@ -1,5 +1,5 @@
 """Pinhole cameras. `camera.moves` reads named paths and camera files."""
 
-from remove_diffusers.camera.pinhole import Camera, Size, intrinsics
+from remove_diffusers.camera.pinhole import Box, Camera, Size, intrinsics
 
-__all__ = ["Camera", "Size", "intrinsics"]
+__all__ = ["Box", "Camera", "Size", "intrinsics"]

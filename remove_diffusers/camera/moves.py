@@ -6,7 +6,7 @@ from pathlib import Path
 
 from remove_diffusers.camera.formats import read_camera_file
 from remove_diffusers.camera.gltf import GLTF_SUFFIXES, GltfCamera, read_gltf_camera
-from remove_diffusers.camera.paths import PATH_NAMES, NamedPath
+from remove_diffusers.camera.paths import FOLLOW, PATH_NAMES, NamedPath
 from remove_diffusers.camera.pinhole import Camera
 from remove_diffusers.camera.trajectory import Trajectory
 from remove_diffusers.errors import InputError
@@ -18,18 +18,18 @@ MAX_AMOUNT = 1000
 
 
 def parse_camera(camera: CameraSource) -> CameraMove:
-    """Check and read `NAME[:AMOUNT]` or `FILE[:CAMERA][:AMOUNT]`. Other moves pass through."""
+    """Check and read `NAME[:AMOUNT][+follow]` or `FILE[:CAMERA][:AMOUNT]`. Others pass as is."""
     if isinstance(camera, CameraMove):
         return camera
     if not isinstance(camera, str | os.PathLike):
         kind = type(camera).__name__
         raise InputError(f"camera must be a path's name, a file or a Camera, not {kind}.")
     text = os.fspath(camera)
-    name, colon, amount = text.partition(":")
+    name, colon, amount = text.replace(FOLLOW, "", 1).partition(":")
     if name in PATH_NAMES:
         if colon and name == "still":
             raise InputError("The camera path still takes no amount.")
-        return NamedPath(name, _amount(amount) if colon else None)
+        return NamedPath(name, _amount(amount) if colon else None, FOLLOW in text)
 
     if (file := camera_file(text)) is None:
         names = ", ".join(PATH_NAMES)
@@ -44,7 +44,7 @@ def parse_camera(camera: CameraSource) -> CameraMove:
 
 def camera_file(text: str | None) -> str | None:
     """The FILE of `FILE[:CAMERA][:AMOUNT]`, whose name may hold colons too; None for a NAME."""
-    if text is None or text.partition(":")[0] in PATH_NAMES:
+    if text is None or text.replace(FOLLOW, "", 1).partition(":")[0] in PATH_NAMES:
         return None
     names = (text.rsplit(":", cuts)[0] for cuts in range(3))
     return next((name for name in names if Path(name).is_file()), None)

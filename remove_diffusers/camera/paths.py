@@ -29,6 +29,7 @@ _MOVES = {
     "follow": ("follow", 1),
 }
 PATH_NAMES = tuple(_MOVES)
+FOLLOW = "+follow"
 
 _FOLLOW_SMOOTHING = 0.4  # seconds; the camera should not bob with each step
 _UP = torch.tensor([0.0, 1.0, 0.0])
@@ -38,14 +39,17 @@ _UP = torch.tensor([0.0, 1.0, 0.0])
 class NamedPath:
     """One of `PATH_NAMES`. `amount` is in degrees, metres or times, as suits the move.
 
-    Without an amount, moves are sized by the view, so that the person stays in the picture.
+    Without an amount, moves are sized by the view, so that the person stays in the picture. With
+    `follows`, the whole move travels with the person.
     """
 
     name: str
     amount: float | None = None
+    follows: bool = False
 
     def __str__(self) -> str:
-        return self.name if self.amount is None else f"{self.name}:{self.amount:g}"
+        move = self.name if self.amount is None else f"{self.name}:{self.amount:g}"
+        return move + FOLLOW * self.follows
 
     def camera(self, source: Camera, subject: Tensor, fps: float) -> Camera:
         """The path from `source`'s first view, about a person whose pelvis is `subject` (T, 3)."""
@@ -59,6 +63,10 @@ class NamedPath:
 
         def turning(axis: Tensor, default_degrees: float | Tensor) -> Tensor:
             return roma.rotvec_to_rotmat(axis * progress(default_degrees).deg2rad())
+
+        path = _smoothed(subject, _FOLLOW_SMOOTHING * fps) * (1 - _UP)
+        carried = (path - path[0]) * (self.follows or kind == "follow")
+        subject = subject - carried
 
         start = source.world_to_camera[0]
         eye = start.inverse()[:3, 3]
@@ -90,8 +98,8 @@ class NamedPath:
             case "zoom":
                 K[:, [0, 1], [0, 1]] *= (self.amount or 1.25) ** eased
             case "follow":
-                path = _smoothed(subject, _FOLLOW_SMOOTHING * fps) * (1 - _UP)
-                travel = (path - path[0]) * (self.amount or 1.0)
+                carried *= self.amount or 1.0
+        travel = travel + carried
 
         poses = start.repeat(count, 1, 1)
         poses[:, :3, :3] = start[:3, :3] @ turn.mT

@@ -8,6 +8,9 @@ from torch import Tensor
 Size = tuple[int, int]
 """(width, height) in pixels."""
 
+Box = tuple[float, float, float, float]
+"""(left, top, right, bottom) in pixels."""
+
 # Turns camera axes between OpenCV's and OpenGL's (y up, z backward), either way.
 OPENGL_AXES = torch.tensor([[1.0, 0, 0], [0, -1, 0], [0, 0, -1]], dtype=torch.float64)
 
@@ -35,6 +38,12 @@ class Camera:
         world_to_camera[:, :3] = torch.cat([rotation, -rotation @ eye[..., None]], dim=-1)
         return cls(intrinsics(focal, size).repeat(len(eye), 1, 1), world_to_camera, size)
 
+    @classmethod
+    def joined(cls, parts: list["Camera"]) -> "Camera":
+        """The frames of cameras of one size, in turn."""
+        poses = torch.cat([part.world_to_camera for part in parts])
+        return cls(torch.cat([part.K for part in parts]), poses, parts[0].size)
+
     def __len__(self) -> int:
         return len(self.world_to_camera)
 
@@ -56,4 +65,12 @@ class Camera:
         scale = max(new / old for new, old in zip(size, self.size, strict=True))
         left, top = ((scale * old - new) / 2 for new, old in zip(size, self.size, strict=True))
         crop = self.K.new_tensor([[scale, 0, -left], [0, scale, -top], [0, 0, 1]])
+        return replace(self, K=crop @ self.K, size=size)
+
+    def cropped(self, box: Box, size: Size | None = None) -> "Camera":
+        """The camera of `box`, scaled to `size`. The box may reach outside the picture."""
+        left, top, right, bottom = box
+        size = size or (round(right - left), round(bottom - top))
+        x, y = size[0] / (right - left), size[1] / (bottom - top)
+        crop = self.K.new_tensor([[x, 0, -x * left], [0, y, -y * top], [0, 0, 1]])
         return replace(self, K=crop @ self.K, size=size)

@@ -24,7 +24,8 @@ def conditions(
         str | None,
         typer.Option(
             help="still, follow, orbit_ truck_ or pan_ left or right, dolly_ or zoom_ in or out, "
-            "crane_ or tilt_ up or down, with an optional amount (orbit_left:45), or a file.",
+            "crane_ or tilt_ up or down, with an optional amount (orbit_left:45) and "
+            "+follow, or a file.",
             show_default="the video's own",
         ),
     ] = None,
@@ -34,6 +35,21 @@ def conditions(
     ] = None,
     size: Annotated[
         str | None, typer.Option(metavar="WxH", help="Scale and crop the results to this size.")
+    ] = None,
+    start: Annotated[float, typer.Option(help="Seconds to leave out at the beginning.")] = 0.0,
+    frames: Annotated[int | None, typer.Option(help="The most frames to draw.")] = None,
+    fps: Annotated[
+        float | None, typer.Option(help="The rate to draw at.", show_default="the video's own")
+    ] = None,
+    clothed: Annotated[
+        bool, typer.Option(help="Put clothes, hair and things that move in the depth.")
+    ] = True,
+    inverse_depth: Annotated[
+        bool, typer.Option("--inverse-depth", help="Give near things more greys than far ones.")
+    ] = False,
+    scene: Annotated[
+        Path | None,
+        typer.Option(help="The video's scene.safetensors from an earlier run, so no network runs."),
     ] = None,
     subject: Subject = None,
     refine: Refine = True,
@@ -56,6 +72,7 @@ def conditions(
     from remove_diffusers.body import load_body
     from remove_diffusers.camera.moves import camera_file
     from remove_diffusers.conditions import ConditionBuilder, Outputs
+    from remove_diffusers.conditions.conditions import MOTION_FILES, SCENE_FILE
     from remove_diffusers.motion import describe
     from remove_diffusers.results import claim, file_stamps, saving_steps
     from remove_diffusers.video import read_video
@@ -63,31 +80,42 @@ def conditions(
 
     if pixels:
         check_size(pixels, "--size")
-    outputs = Outputs(family, None if only is None else only.split(","))
-    source = read_video(video)
+    outputs = Outputs(family, None if only is None else only.split(","), inverse_depth)
+    if scene is not None:
+        outputs.chosen.pop("scene", None)
+    source = read_video(video, fps)
     builder = ConditionBuilder(
         camera,
         portrait,
         motion,
         subject=subject,
         refine=refine,
+        clothed=clothed,
+        scene=scene,
+        start=start,
+        frames=frames,
+        fps=fps,
         body=load_body(body, smplx_model, flame),
         rasterizer=rasterizer,
         depth_model=depth_model,
         landmark_models=landmark_models,
         guides=outputs.chosen,
     )
-    inputs = [video, camera_file(camera), portrait, motion]
+    inputs = [video, camera_file(camera), portrait, motion, scene]
     stamps = list(map(file_stamps, [*inputs, smplx_model, flame, depth_model, landmark_models]))
     # Runs that differ only in `only` are one run, so each adds its files to the others'.
     settings = [arguments | {"out": None, "only": None}, stamps]
-    with claim(out, "conditions", outputs.files, settings, inputs) as results:
+    names = [*outputs.files, *(MOTION_FILES if "motion" in outputs.chosen else ())]
+    with claim(out, "conditions", names, settings, inputs) as results:
         if results.finished and {out / name for name in outputs.files} <= set(results.paths):
             output.print(f"Skipping {out}, which is finished.")
             return
         results.refuse_to_replace(outputs.files)
+        builder.check_motion(source, pixels)
         with saving_steps(results.steps):
             clip = builder.recover(source)
+        if "scene" in outputs.chosen:  # first, so that a camera that is refused costs no work
+            clip.save(results.staging / SCENE_FILE)
         if "motion" in outputs.chosen:
             clip.motion.save(results.staging / "motion.npz")
             results.publish()

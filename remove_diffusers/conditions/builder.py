@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from contextvars import Context
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -18,14 +19,24 @@ from remove_diffusers.camera.moves import CameraSource, parse_camera
 from remove_diffusers.conditions.clip import RecoveredClip
 from remove_diffusers.conditions.conditions import Conditions
 from remove_diffusers.conditions.outputs import Output
+from remove_diffusers.conditions.timing import Timing
 from remove_diffusers.files import PathLike
 from remove_diffusers.guides import Guide, RenderOptions
 from remove_diffusers.motion import Motion
 from remove_diffusers.rendering import Appearance, drawing_device, load_rasterizer
 from remove_diffusers.results import resumable
-from remove_diffusers.scene import Scene, SceneModels, recover_scene
+from remove_diffusers.scene import (
+    Scene,
+    SceneModels,
+    Wishes,
+    as_wished,
+    check_view,
+    frame_scene,
+    load_scene,
+    recover_scene,
+)
 from remove_diffusers.tracking import LandmarkModels
-from remove_diffusers.video import VideoSource, read_video
+from remove_diffusers.video import VideoSource
 from remove_diffusers.video.images import ImageSource
 from remove_diffusers.video.limits import check_size
 
@@ -58,8 +69,14 @@ class ConditionBuilder:
         camera: A named path, a camera file or a `Camera`. By default, the video's own.
         portrait: A picture of the face to draw. By default, the video's first frame gives it.
         motion: A motion, or a file of one, to draw as it is in place of the video's.
-        subject: Whom to follow: 0 is the largest person over the clip, 1 the next.
+        subject: Whom to repair or replace: 0 is the largest person in each shot, 1 the next. By
+            default everyone is repaired, and the largest is the subject.
+        clothed: Whether the depth has clothes, hair and things that move, or bare bodies alone.
+        scene: A scene that was saved for the video, to draw with no network in place of recovering.
         refine: Whether to repair the faults of the video's motion.
+        start: Seconds to leave out at the beginning, of the video and of a given motion.
+        frames: The most frames to draw.
+        fps: The rate to draw at. By default the video's, or on a picture the motion's, up to 30.
         body: The mesh to pose; see `body.load_body`.
         rasterizer: "warp" or "pytorch3d".
         depth_model: The Hub repo or folder of a metric depth model, or a `DepthEstimator`.
@@ -76,6 +93,11 @@ class ConditionBuilder:
         *,
         subject: int | None = None,
         refine: bool = True,
+        clothed: bool = True,
+        scene: PathLike | None = None,
+        start: float = 0.0,
+        frames: int | None = None,
+        fps: float | None = None,
         body: Body | None = None,
         rasterizer: str = "warp",
         depth_model: PathLike | DepthEstimator | None = None,
@@ -84,7 +106,6 @@ class ConditionBuilder:
         guides: Mapping[str, Guide | Output] | None = None,
     ) -> None:
         self.camera = parse_camera(camera)
-        self.subject, self.refine = subject, refine
         device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
         if not callable(depth_model):
             depth_model = DepthModel(depth_model, device)
@@ -96,20 +117,38 @@ class ConditionBuilder:
             portrait = Appearance.from_portrait(portrait, landmark_models)
         if isinstance(motion, str | os.PathLike):
             motion = Motion.load(motion)
+        self.timing = Timing(start, frames, fps)
+        motion = motion and self.timing.of_motion(motion)
         self.models = SceneModels(body or AnnyBody(), landmark_models, depth_model)
         self.rasterizer, self.device = load_rasterizer(rasterizer), device
-        self.appearance, self.motion = portrait, motion
+        self.wishes, self.scene = Wishes(motion, portrait, subject, refine, clothed), scene
 
     def check(self) -> None:
         """Raise now if a model cannot be had, or if Warp cannot start."""
-        self.models.check()
+        if self.scene is None:
+            self.models.check()
         drawing_device(self.device)
 
     def __call__(self, video: VideoSource, size: Size | None = None, **known: Any) -> Conditions:
         """`recover` the video, and draw it from this builder's camera."""
         if size is not None:
             check_size(size, "The size")
+        if known.get("mask") is None and known.get("background_depth") is None:
+            self.check_motion(video, size)
         return self.recover(video, **known).conditions(self.camera, size)
+
+    def check_motion(self, picture: VideoSource, size: Size | None = None) -> None:
+        """Raise if the given motion, on a picture's person, cannot be drawn from this builder's
+        camera. It needs no depth model. A longer video is only checked when it is drawn."""
+        motion = self.wishes.motion
+        if (
+            motion is not None
+            and self.scene is None
+            and (video := self.timing.of_video(picture, motion)).is_picture
+        ):
+            models = replace(self.models, depth=None)
+            scene = Context().run(recover_scene, video, models, self.wishes)  # so no step is saved
+            check_view(scene, frame_scene(scene, self.camera, size or video.size)[0], self.camera)
 
     def recover(
         self,
@@ -128,12 +167,13 @@ class ConditionBuilder:
                 (H, W). With this or `mask`, a motion with a camera is trusted to be the video's.
             training: Take the face's pixels from each real frame, not from one atlas.
         """
-        video = read_video(video, self.motion.fps if self.motion else None)
-        if self.motion and len(video) == 1:
-            video = replace(video, fps=self.motion.fps).resampled(length=len(self.motion))
+        video = self.timing.of_video(video, self.wishes.motion)
         device = drawing_device(self.device)
         options = RenderOptions(self.models.body, self.rasterizer, device, training)
-        known = (self.motion, self.appearance, self.subject, self.refine, mask, background_depth)
-        step = "people" if self.models.depth is None else "scene"
-        scene = resumable(step, Scene, partial(recover_scene, video, self.models, *known))
+        wishes = replace(self.wishes, mask=mask, background_depth=background_depth)
+        if self.scene is None:
+            step = "people" if self.models.depth is None else "scene"
+            scene = resumable(step, Scene, partial(recover_scene, video, self.models, wishes))
+        else:
+            scene = as_wished(load_scene(self.scene, video), video, wishes)
         return RecoveredClip(video, scene, options)

@@ -22,6 +22,8 @@ _MARGIN = 4  # pixels of the plate around such a place
 
 
 def write_plates(view: View, path: Path) -> None:
+    """The first shot's."""
+    view = view.shots[0]
     assert view.scene.motion.camera is not None
     picture = clean_plate(view.video, view.scene.motion.camera, view.scene.plates[0])
     with atomic_path(path) as partial:

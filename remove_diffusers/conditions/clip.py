@@ -14,7 +14,7 @@ from remove_diffusers.files import PathLike
 from remove_diffusers.guides import DepthEncoding, Layers, RenderOptions
 from remove_diffusers.motion import Motion
 from remove_diffusers.results import claim
-from remove_diffusers.scene import Scene, resolve_camera
+from remove_diffusers.scene import Scene, check_view, frame_scene, save_scene, with_motion
 from remove_diffusers.video import Video
 from remove_diffusers.video.limits import check_size
 
@@ -39,24 +39,38 @@ class RecoveredClip:
         video = self.video.resampled(fps=fps, length=length)
         return replace(self, video=video, scene=self.scene.resampled(fps, length))
 
+    def with_motion(self, motion: Motion) -> "RecoveredClip":
+        """The same scene with this motion as the subject's."""
+        return replace(self, scene=with_motion(self.scene, motion, self.video))
+
+    def save(self, path: PathLike) -> None:
+        """Write the scene, for `ConditionBuilder(scene=path)`."""
+        save_scene(self.scene, self.video, path)
+
     def conditions(self, camera: CameraSource = None, size: Size | None = None) -> Conditions:
         """`size` defaults to a given `Camera`'s, or else the video's."""
         move = parse_camera(camera)
-        target = resolve_camera(move, self.motion)
-        size = target.size if size is None else (size[0], size[1])
+        default = move.size if isinstance(move, Camera) else self.scene.size
+        size = default if size is None else (size[0], size[1])
         check_size(size, "The size")
-        target, source = target.resized(size), resolve_camera(None, self.motion).resized(size)
-        if self.options.training and not same_view(source, target):
+        target, windows = frame_scene(self.scene, move, size)
+        check_view(self.scene, target, move)
+        conditions = Conditions(self.video, self.scene, target, self.options, windows)
+        if self.options.training and not same_view(conditions.source_camera, target):
             raise InputError("Training takes faces from the real frames, so it needs their camera.")
-        conditions = Conditions(self.video, self.scene, target, self.options)
         if move is not None:
             conditions.camera_name = "given" if isinstance(move, Camera) else str(move)
         return conditions
 
     def chunks(self, camera: CameraSource = None, size: Size | None = None) -> Iterator[Layers]:
         """The clip's mesh, depth and mask in order, a few frames at a time."""
-        conditions = self.conditions(camera, size)
-        return map(conditions.layers, conditions.chunks)
+        stream = self.conditions(camera, size).stream
+        return map(
+            Layers,
+            stream(lambda view, frames: view.layers(frames).mesh),
+            stream(lambda view, frames: view.clothed(frames).depth),
+            stream(lambda view, frames: view.layers(frames).mask),
+        )
 
 
 def write_conditions(

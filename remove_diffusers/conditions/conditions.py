@@ -1,6 +1,6 @@
 """`Conditions`: a clip's guides from one camera, as tensors or as files."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
@@ -15,18 +15,21 @@ from remove_diffusers.guides import (
     DepthEncoding,
     DepthGuide,
     Guide,
-    Layers,
     MeshGuide,
     PoseGuide,
     View,
     view_keypoints,
 )
+from remove_diffusers.guides.guide import gathered
+from remove_diffusers.guides.keypoints import KEYPOINTS
 from remove_diffusers.motion import Motion
 from remove_diffusers.results import claim
+from remove_diffusers.scene import save_scene
 from remove_diffusers.video import VideoWriter
 
 Guides = Mapping[str, Guide]
 """By name, which is also that of each one's file."""
+SCENE_FILE, MOTION_FILES = "scene.safetensors", ("motion.npz", "motion_[0-9]*.npz")
 _PREVIEWED = ("mesh", "depth")
 
 
@@ -35,8 +38,9 @@ def usual_guides(encoding: DepthEncoding | None = None) -> dict[str, Guide]:
 
 
 def file_names(guides: Guides) -> list[str]:
-    """What `Conditions.write` writes with its preview, and the report."""
-    return ["motion.npz", *(f"{name}.mp4" for name in guides), "preview.mp4", "report.json"]
+    """What `Conditions.write` writes with its preview, and the report. One is a pattern."""
+    videos = (f"{name}.mp4" for name in guides)
+    return [*MOTION_FILES, *videos, SCENE_FILE, "preview.mp4", "report.json"]
 
 
 class Conditions(View):
@@ -51,26 +55,32 @@ class Conditions(View):
 
     @property
     def motions(self) -> list[Motion]:
-        return [person.motion for person in self.scene.people]
+        """Everyone's, shot by shot with the subject first. Each is as long as the video."""
+        return [self.scene.motion_of(shot, person) for shot, person in self.scene.cast]
 
     @property
     def fps(self) -> float:
         return self.motion.fps
 
-    @property
+    @cached_property
     def mesh(self) -> Tensor:
         """(T, H, W, 3) uint8, black where empty."""
-        return self._whole.mesh
+        return self._whole(lambda view, frames: view.layers(frames).mesh)
 
-    @property
+    @cached_property
     def depth(self) -> Tensor:
         """(T, H, W) float32, metres."""
-        return self._whole.depth
+        return self._whole(lambda view, frames: view.clothed(frames).depth)
 
-    @property
+    @cached_property
     def mask(self) -> Tensor:
         """(T, H, W) bool, where a body is drawn."""
-        return self._whole.mask
+        return self._whole(lambda view, frames: view.layers(frames).mask)
+
+    @cached_property
+    def people_mask(self) -> Tensor:
+        """(T, H, W) bool: the people as the depth has them, with clothes and hair."""
+        return self._whole(lambda view, frames: view.clothed(frames).mask)
 
     def depth_video(self, encoding: DepthEncoding | None = None) -> Tensor:
         """The depth as grey frames, uint8 (T, H, W, 3)."""
@@ -79,7 +89,12 @@ class Conditions(View):
     @cached_property
     def keypoints(self) -> Tensor:
         """(T, people, 133, 2) pixels in COCO-WholeBody's order, NaN where not seen."""
-        return view_keypoints(self)
+        most = max(len(shot.people) for shot in self.scene.shots)
+        keypoints = torch.full((len(self), most, KEYPOINTS, 2), torch.nan)
+        for shot, view in zip(self.scene.shots, self.shots, strict=True):
+            corner = self.camera.K[shot.start, :2, 2] - view.camera.K[0, :2, 2]  # of the picture
+            keypoints[shot.frames, : len(shot.people)] = view_keypoints(view) + corner
+        return keypoints
 
     def pose_video(self, style: str = "fun") -> Tensor:
         """Everyone's skeleton, uint8 (T, H, W, 3), in the style "fun", "vace" or "animate"."""
@@ -92,18 +107,29 @@ class Conditions(View):
         return drawn | {"camera": self.camera_name} | self.scene.report | {"seconds": seconds}
 
     def save(self, folder: PathLike, encoding: DepthEncoding | None = None) -> list[Path]:
-        """Write motion.npz, mesh.mp4 and depth.mp4, and return their paths."""
+        """Write the motions, mesh.mp4 and depth.mp4, and return their paths."""
         guides = usual_guides(encoding)
-        with claim(folder, "conditions", file_names(guides)[:-2], None, [self.video.name]) as out:
-            self.write(out.staging, guides, preview=False)
+        with claim(folder, "conditions", file_names(guides)[:-3], None, [self.video.name]) as out:
+            self.write_motions(out.staging)
+            self.write_videos(out.staging, guides, preview=False)
             return out.finish()
 
     def write(self, folder: Path, guides: Guides, preview: bool = True) -> dict[str, Any]:
-        """Write the motion and the guides, a few frames at a time. Returns the report on them."""
-        self.motion.save(folder / "motion.npz")
+        """Write the motions, the scene and the guides. Returns the report on them."""
+        self.write_motions(folder)
+        save_scene(self.scene, self.video, folder / SCENE_FILE)
         return self.write_videos(folder, guides, preview)
 
+    def write_motions(self, folder: Path) -> None:
+        """The subject's; and if there are several people, each one's under their number."""
+        self.motion.save(folder / MOTION_FILES[0])
+        shots, cast = self.scene.shots, self.scene.cast
+        for shot, person in cast if len(cast) > 1 else ():
+            name = f"motion_{person.number}" + f"_shot{shots.index(shot)}" * (len(shots) > 1)
+            self.scene.motion_of(shot, person).save(folder / f"{name}.npz")
+
     def write_videos(self, folder: Path, guides: Guides, preview: bool) -> dict[str, Any]:
+        """A few frames at a time."""
         with ExitStack() as stack:
 
             def writer(name: str, precise: bool = False) -> VideoWriter:
@@ -112,30 +138,29 @@ class Conditions(View):
 
             files = [writer(name, guide.precise) for name, guide in guides.items()]
             panels = (Preview(self), writer("preview")) if preview else None
-            streams = [guide.draw(self) for guide in guides.values()]
-            for frames, *chunks in zip(self.chunks, *streams, strict=True):
+            lengths = (span.stop - span.start for view in self.shots for span in view.chunks)
+            streams = [guide.chunks(self) for guide in guides.values()]
+            for length, *chunks in zip(lengths, *streams, strict=True):
                 with self.timings.step("write"):
                     for file, chunk in zip(files, chunks, strict=True):
                         file.write(chunk)
                     if panels:
                         shown = [c for n, c in zip(guides, chunks, strict=True) if n in _PREVIEWED]
-                        panels[1].write(panels[0].frames(frames, shown))
-        described = {k: v for guide in guides.values() for k, v in guide.describe(self).items()}
+                        panels[1].write(panels[0].frames(length, shown))
+        described = [
+            {key: x for guide in guides.values() for key, x in guide.describe(view).items()}
+            for view in self.shots
+        ]
+        report = self.report | described[0]
+        if len(described) > 1:
+            report["shots"] = [a | b for a, b in zip(report["shots"], described, strict=True)]
         poses = {"K": self.camera.K, "world_to_camera": self.camera.world_to_camera}
         camera = {key: (x[:1] if (x == x[0]).all() else x).tolist() for key, x in poses.items()}
-        return self.report | described | {"target_camera": camera}
+        return report | {"target_camera": camera}
 
-    def layers(self, frames: slice) -> Layers:
-        if "_whole" in vars(self):
-            return Layers(*(layer[frames] for layer in vars(self._whole).values()))
-        return super().layers(frames)
+    def stream(self, layer: Callable[[View, slice], Tensor]) -> Iterator[Tensor]:
+        """One `layer` of each chunk of each shot, at the whole picture's size."""
+        return self.assembled(lambda view: (layer(view, frames) for frames in view.chunks))
 
-    @cached_property
-    def _whole(self) -> Layers:
-        whole: dict[str, Tensor] = {}
-        for frames in self.chunks:
-            for name, chunk in vars(self.layers(frames)).items():
-                if name not in whole:
-                    whole[name] = torch.empty(len(self), *chunk.shape[1:], dtype=chunk.dtype)
-                whole[name][frames] = chunk
-        return Layers(**whole)
+    def _whole(self, layer: Callable[[View, slice], Tensor]) -> Tensor:
+        return gathered(self.stream(layer), len(self))

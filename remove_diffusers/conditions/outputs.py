@@ -1,14 +1,15 @@
 """The files that the `conditions` command can write, and a choice among them."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from remove_diffusers.conditions.clean_plate import write_plates
-from remove_diffusers.conditions.conditions import Conditions
+from remove_diffusers.conditions.conditions import SCENE_FILE, Conditions
 from remove_diffusers.errors import InputError
-from remove_diffusers.guides import GUIDES, Guide
+from remove_diffusers.guides import GUIDES, DepthGuide, Guide
+from remove_diffusers.scene import save_scene
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,10 @@ class Output:
 
 
 _OTHERS = {
-    "motion": Output("motion.npz", lambda conditions, path: conditions.motion.save(path)),
+    "motion": Output("motion.npz", lambda conditions, path: conditions.write_motions(path.parent)),
+    "scene": Output(
+        SCENE_FILE, lambda c, path: save_scene(c.scene, c.video, path), needs_background=True
+    ),
     "plate": Output("plate.png", write_plates, needs_background=True),
     "preview": Output("preview.mp4"),
     "report": Output("report.json"),
@@ -31,10 +35,14 @@ _OTHERS = {
 class Outputs:
     """The guides of a `family` of weights and all the other files, or `only` those named."""
 
-    def __init__(self, family: str = "fun", only: Iterable[str] | None = None) -> None:
+    def __init__(
+        self, family: str = "fun", only: Iterable[str] | None = None, inverse_depth: bool = False
+    ) -> None:
         if family not in GUIDES:
             raise InputError(f"There are no guides for {family!r}; use one of {', '.join(GUIDES)}.")
         every: dict[str, Guide | Output] = {**GUIDES[family], **_OTHERS}
+        if inverse_depth and isinstance(depth := every["depth"], DepthGuide):
+            every["depth"] = replace(depth, encoding=replace(depth.encoding, inverse=True))
         # A file's whole name is taken too.
         names = list(every) if only is None else [name.strip().split(".")[0] for name in only]
         for name in names:

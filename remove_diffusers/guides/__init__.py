@@ -3,10 +3,12 @@
 from remove_diffusers.guides.depth import DepthEncoding, DepthGuide
 from remove_diffusers.guides.families import GUIDES
 from remove_diffusers.guides.guide import Guide
+from remove_diffusers.guides.layers import Layers, RenderOptions
 from remove_diffusers.guides.mesh import MeshGuide
+from remove_diffusers.guides.people_mask import PeopleMaskGuide
 from remove_diffusers.guides.pose import PoseGuide
 from remove_diffusers.guides.skeleton_drawing import draw_pose
-from remove_diffusers.guides.view import Layers, RenderOptions, View
+from remove_diffusers.guides.view import View
 from remove_diffusers.guides.visibility import view_keypoints
 
 __all__ = [
@@ -16,6 +18,7 @@ __all__ = [
     "Guide",
     "Layers",
     "MeshGuide",
+    "PeopleMaskGuide",
     "PoseGuide",
     "RenderOptions",
     "View",

@@ -13,11 +13,12 @@ from remove_diffusers.guides.guide import Guide
 from remove_diffusers.guides.view import View
 
 _MOST_SAMPLES = 2_000_000
+_SPARE = 0.01  # of the range
 
 
 @dataclass(frozen=True)
 class DepthEncoding:
-    """White at `near_percentile` of the whole clip's depth, black at `far_percentile`.
+    """White at `near_percentile` of a whole shot's depth, black at `far_percentile`.
 
     Grey is linear in metres between them, or in 1 / metres with `inverse`. The defaults are those
     of the public Wan2.2-Fun weights. An adapter's config holds `dataclasses.asdict` of this.
@@ -34,11 +35,26 @@ class DepthEncoding:
                 f"not {self.near_percentile} and {self.far_percentile}."
             )
 
-    def range_of(self, depth: Tensor) -> tuple[float, float]:
-        """The metres that are white and black, for a clip (T, H, W) or a sample of its frames."""
+    def range_of(
+        self, depth: Tensor, people: tuple[float, float] | None = None
+    ) -> tuple[float, float]:
+        """The metres that are white and black, for a shot (T, H, W) or a sample of its frames.
+
+        The range widens to hold `people`, their nearest and farthest metres, without clipping.
+        """
         step = int((depth.numel() / _MOST_SAMPLES) ** 0.5) + 1
         sample = depth[:, step // 2 :: step, step // 2 :: step].float().cpu().numpy()
         near, far = np.percentile(sample, [self.near_percentile, self.far_percentile])
+        if people is not None:
+            near, far = min(near, people[0]), max(far, people[1])
+            # Rounding must not take the people's own ends to white or black.
+            if self.inverse:
+                spare = _SPARE * (1 / near - 1 / far)
+                limits = 1 / (1 / people[0] + spare), 1 / max(1 / people[1] - spare, 0.5 / far)
+            else:
+                spare = _SPARE * (far - near)
+                limits = max(people[0] - spare, 0.1 * near), people[1] + spare
+            near, far = min(near, limits[0]), max(far, limits[1])
         # A flat wall has no range of depth, and its rounding errors must not be spread over it.
         return float(near), float(max(far, near * 1.01))
 
@@ -59,13 +75,26 @@ class DepthEncoding:
 @dataclass(frozen=True)
 class DepthGuide(Guide):
     encoding: DepthEncoding = DepthEncoding()
+    clothed: bool = True  # False gives the paper's: bare bodies, and no things
+    people: bool = True  # False gives the background alone
     needs_background = precise = True
 
     def draw(self, view: View) -> Iterator[Tensor]:
-        depth_range = self.encoding.range_of(view.sampled_depth)
-        return (self.encoding.grey(view.layers(span).depth, depth_range) for span in view.chunks)
+        depth_range = self._range(view)
+        for frames in view.chunks:
+            if not self.people:
+                depth = view.background(frames)[0].cpu()
+            else:
+                depth = (view.clothed(frames) if self.clothed else view.layers(frames)).depth
+            yield self.encoding.grey(depth, depth_range)
 
     def describe(self, view: View) -> dict[str, Any]:
-        white, black = (round(metres, 4) for metres in self.encoding.range_of(view.sampled_depth))
+        white, black = (round(metres, 4) for metres in self._range(view))
         metres = {"white_metres": white, "black_metres": black}
         return {"depth_encoding": asdict(self.encoding) | metres}
+
+    def _range(self, view: View) -> tuple[float, float]:
+        sample = view.depth_sample
+        if not self.people:
+            return self.encoding.range_of(sample.background)
+        return self.encoding.range_of(sample.depth, sample.people)

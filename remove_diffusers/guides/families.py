@@ -3,6 +3,7 @@
 from remove_diffusers.guides.depth import DepthEncoding, DepthGuide
 from remove_diffusers.guides.guide import Guide
 from remove_diffusers.guides.mesh import MeshGuide
+from remove_diffusers.guides.people_mask import PeopleMaskGuide
 from remove_diffusers.guides.pose import PoseGuide
 
 
@@ -11,6 +12,7 @@ def _guides(pose_style: str, depth: DepthEncoding) -> dict[str, Guide]:
         "mesh": MeshGuide(),
         "depth": DepthGuide(depth),
         "pose": PoseGuide(pose_style),
+        "people_mask": PeopleMaskGuide(),
     }
 
 

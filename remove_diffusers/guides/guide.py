@@ -2,9 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any, ClassVar
 
-import torch
 from torch import Tensor
 
 from remove_diffusers.guides.view import View
@@ -18,15 +18,29 @@ class Guide(ABC):
 
     @abstractmethod
     def draw(self, view: View) -> Iterator[Tensor]:
-        """uint8 frames (t, H, W, 3), or grey (t, H, W), for each of `view.chunks` in turn."""
+        """uint8 frames (t, H, W, 3), or grey (t, H, W), for each of one shot's `view.chunks`."""
 
     def describe(self, view: View) -> dict[str, Any]:
-        """Entries for report.json."""
+        """Entries for report.json, on one shot."""
         return {}
+
+    def chunks(self, view: View) -> Iterator[Tensor]:
+        """What `draw` yields, for a view of any number of shots."""
+        return view.assembled(self.draw)
 
     def frames(self, view: View) -> Tensor:
         """The whole video, uint8 (T, H, W, 3)."""
-        frames = torch.empty(len(view), *view.camera.size[::-1], 3, dtype=torch.uint8)
-        for span, chunk in zip(view.chunks, self.draw(view), strict=True):
-            frames[span] = chunk if chunk.ndim == 4 else chunk[..., None]
-        return frames
+        chunks = (
+            x if x.ndim == 4 else x[..., None].expand(-1, -1, -1, 3) for x in self.chunks(view)
+        )
+        return gathered(chunks, len(view))
+
+
+def gathered(chunks: Iterator[Tensor], length: int) -> Tensor:
+    """`torch.cat` of chunks with `length` frames in all, which never holds them twice."""
+    first = next(chunks)
+    whole, start = first.new_empty(length, *first.shape[1:]), 0
+    for chunk in chain([first], chunks):
+        whole[start : start + len(chunk)] = chunk
+        start += len(chunk)
+    return whole

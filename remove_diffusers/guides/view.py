@@ -4,102 +4,152 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import torch
+import numpy as np
 from torch import Tensor
 
 from remove_diffusers import progress
-from remove_diffusers.background import fuse
-from remove_diffusers.background.surface import shrunk
-from remove_diffusers.body import Body
-from remove_diffusers.camera import Camera
-from remove_diffusers.errors import InputError
+from remove_diffusers.camera import Box, Camera
+from remove_diffusers.guides.layers import Clothed, DepthSample, Layers, RenderOptions, ShotRenderer
 from remove_diffusers.progress import Timings
-from remove_diffusers.rendering import BodyRenderer, Rasterizer, render_mesh
-from remove_diffusers.scene import Scene
+from remove_diffusers.scene import Scene, Shot, resolve_camera
+from remove_diffusers.scene.framing import centre_window, cropped
 from remove_diffusers.video import Video
 
 _CHUNK_PIXELS, _CHUNK_FRAMES = 4_000_000, 16  # the most that is drawn at once
-_SAMPLE_FRAMES, _SAMPLE_PIXELS_ACROSS = 32, 320
-
-
-@dataclass(frozen=True)
-class RenderOptions:
-    body: Body
-    rasterizer: Rasterizer
-    device: torch.device
-    training: bool = False  # faces show each real frame's pixels
 
 
 @dataclass(frozen=True, eq=False)
-class Layers:
-    """Some frames of a view, on the CPU."""
+class _Part:
+    """One shot's view, and where it lies in the whole."""
 
-    mesh: Tensor  # (t, H, W, 3) uint8, black where empty
-    depth: Tensor  # (t, H, W) float32, metres
-    mask: Tensor  # (t, H, W) bool, where a body is drawn
+    view: "View"
+    start: int
+    place: tuple[slice, slice]  # rows and columns; the rest is black bars
 
 
 class View:
-    """`camera` has a pose for each frame of `video`, which `scene` was recovered from."""
+    """`camera` has a pose for each frame of `video`, which `scene` was recovered from.
 
-    def __init__(self, video: Video, scene: Scene, camera: Camera, options: RenderOptions) -> None:
+    `windows` are the parts of the video that each shot keeps; by default, its centre.
+    """
+
+    def __init__(
+        self,
+        video: Video,
+        scene: Scene,
+        camera: Camera,
+        options: RenderOptions,
+        windows: list[Box] | None = None,
+        timings: Timings | None = None,
+    ) -> None:
         self.video, self.scene, self.camera, self.options = video, scene, camera, options
-        self.timings = Timings()
-        self._latest: tuple[slice, Layers] | None = None
+        self.timings = Timings() if timings is None else timings
+        self.span = slice(0, len(camera))
+        self._windows = windows or [centre_window(video.size, camera.size)] * len(scene.shots)
+        self._parts: list[_Part] = []
+        if len(scene.shots) > 1 or scene.shot.picture is not None:
+            self._parts = list(map(self._part, scene.shots, self._windows))
+        else:
+            self._renderer = ShotRenderer(scene.shot, self.footage, camera, options, self.timings)
 
     def __len__(self) -> int:
-        return len(self.camera)
+        return self.span.stop - self.span.start
+
+    def __getitem__(self, frames: slice) -> "View":
+        """A view that draws only these frames. They keep their numbers, and their shot's range of
+        depth; `camera`, `scene` and the videos stay whole."""
+        kept = range(self.span.start, self.span.stop)[frames]
+        if kept.step != 1 or not kept:
+            raise IndexError(f"A view takes a run of one or more of its frames, not {frames}.")
+        view = View.__new__(View)
+        vars(view).update(vars(self), span=slice(kept.start, kept.stop))
+        return view
+
+    @cached_property
+    def footage(self) -> Video:
+        """The video at this view's size, cropped as the view is."""
+        size, shots = self.camera.size, self.scene.shots
+        centre = centre_window(self.video.size, size)
+        parts = [
+            cropped(self.video[shot.frames], None if window == centre else window).resampled(size)
+            for shot, window in zip(shots, self._windows, strict=True)
+        ]
+        if len(parts) == 1:
+            return parts[0]
+
+        def fetch(numbers: np.ndarray) -> Iterator[np.ndarray]:
+            for shot, part in zip(shots, parts, strict=True):
+                own = numbers[(numbers >= shot.start) & (numbers < shot.frames.stop)] - shot.start
+                yield from replace(part, shown=part.shown[own]) if len(own) else ()
+
+        return replace(self.video, size=size, fetch=fetch, shown=np.arange(len(self.video)))
+
+    @cached_property
+    def source_camera(self) -> Camera:
+        """The camera of `footage`."""
+        camera, shots = resolve_camera(None, self.scene.motion), self.scene.shots
+        parts = zip(shots, self._windows, strict=True)
+        return Camera.joined([camera[s.frames].cropped(box, self.camera.size) for s, box in parts])
+
+    @property
+    def shots(self) -> list["View"]:
+        """What guides draw: a view of each shot alone, without black bars, counted from 0."""
+        return [part.view for part in self._shown_parts()] if self._parts else [self]
+
+    def assembled(self, draw: Callable[["View"], Iterator[Tensor]]) -> Iterator[Tensor]:
+        """What `draw` yields for each of `shots`. Bars are black, or in metres the farthest."""
+        done = 0
+        for part in self._shown_parts() or [_Part(self, 0, np.s_[:, :])]:
+            for chunk in draw(part.view):
+                if part.view.camera.size != self.camera.size:
+                    bars = float(chunk.max()) if chunk.is_floating_point() else 0
+                    shape = (len(chunk), *self.camera.size[::-1], *chunk.shape[3:])
+                    picture, chunk = chunk, chunk.new_full(shape, bars)
+                    chunk[:, *part.place] = picture
+                progress.report("Drawing conditions", done := done + len(chunk), len(self))
+                yield chunk
+
+    # The rest is for a view of one shot.
 
     @property
     def chunks(self) -> Iterator[slice]:
         """The stretches of frames that guides draw, in order."""
-        width, height = self.camera.size
+        (width, height), start, stop = self.camera.size, self.span.start, self.span.stop
         length = min(max(2, _CHUNK_PIXELS // (width * height)), _CHUNK_FRAMES)
-        return (slice(at, min(at + length, len(self))) for at in range(0, len(self), length))
+        return (slice(at, min(at + length, stop)) for at in range(start, stop, length))
+
+    def background(self, frames: slice) -> tuple[Tensor, Tensor]:
+        """Metres (t, H, W) without people, and where that was seen and not filled in. Read only."""
+        return self._renderer.background(frames)
 
     def layers(self, frames: slice) -> Layers:
-        """The latest are kept, so that guides which are drawn in step share the work."""
-        if self._latest is None or self._latest[0] != frames:
-            self._latest = frames, self._draw(frames)
-            progress.report("Drawing conditions", frames.stop, len(self))
-        return self._latest[1]
+        """The paper's: bare bodies before the background."""
+        return self._renderer.layers(frames)
 
-    @cached_property
-    def sampled_depth(self) -> Tensor:
-        """Small depth maps (N, h, w) from all over the clip: enough to know its range."""
-        frames = torch.linspace(0, len(self) - 1, min(len(self), _SAMPLE_FRAMES)).round().long()
-        camera = self.camera[frames].resized(shrunk(self.camera.size, _SAMPLE_PIXELS_ACROSS))
-        people = [replace(each, motion=each.motion[frames]) for each in self.scene.people]
-        options = replace(self.options, rasterizer=render_mesh, training=False)
-        small = View(self.video, replace(self.scene, people=people), camera, options)
-        with self.timings.step("depth_range"):
-            return small._draw(slice(0, len(frames))).depth
+    def clothed(self, frames: slice) -> Clothed:
+        return self._renderer.clothed(frames)
 
-    def _draw(self, frames: slice) -> Layers:
-        if self.scene.background is None:
-            raise InputError("this scene was recovered without its background, so it has no depth")
-        with self.timings.step("draw_mesh"):
-            real = self.options.training and self.video[frames].resampled(self.camera.size)
-            faces = real.tensor() if real else None
-            drawn = (renderer.render(frames.start, frames.stop, faces) for renderer in self._bodies)
-            mesh, bodies = next(drawn)
-            for other_mesh, other in drawn:
-                nearer = (other > 0) & ((bodies == 0) | (other < bodies))
-                mesh[nearer], bodies[nearer] = other_mesh[nearer], other[nearer]
-        with self.timings.step("draw_depth"):
-            depth, seen = self._background(frames)
-            mask = fuse(mesh, bodies, depth, seen, self.scene.background.tolerance)
-            return Layers(mesh.cpu(), depth.cpu(), mask.cpu())
+    @property
+    def depth_sample(self) -> DepthSample:
+        return self._renderer.sample
 
-    @cached_property
-    def _bodies(self) -> list[BodyRenderer]:
-        body, rasterizer, device = self.options.body, self.options.rasterizer, self.options.device
-        return [
-            BodyRenderer(body, each.motion, self.camera, each.appearance, rasterizer, device)
-            for each in self.scene.people
-        ]
+    def _part(self, shot: Shot, window: Box) -> _Part:
+        size, (x, y, right, bottom) = self.camera.size, window
+        picture = shot.picture or (0, 0, *self.video.size)
+        corner, scale = (
+            np.array([x, y] * 2),
+            np.array([size[0] / (right - x), size[1] / (bottom - y)] * 2),
+        )
+        box = np.rint((picture - corner) * scale).clip(0, size * 2).astype(int)
+        video = cropped(self.video[shot.frames], shot.picture)
+        scene = Scene([replace(shot, start=0, picture=None)], video.size, self.scene.report)
+        camera = self.camera[shot.frames].cropped(tuple(box.tolist()))
+        kept = tuple((box / scale + corner - picture[:2] * 2).tolist())
+        view = View(video, scene, camera, self.options, [kept], self.timings)
+        return _Part(view, shot.start, np.s_[box[1] : box[3], box[0] : box[2]])
 
-    @cached_property
-    def _background(self) -> Callable[[slice], tuple[Tensor, Tensor]]:
-        assert self.scene.background is not None
-        return self.scene.background.renderer(self.camera, self.options.device)
+    def _shown_parts(self) -> list[_Part]:
+        spans = (
+            (p, max(0, self.span.start - p.start), self.span.stop - p.start) for p in self._parts
+        )
+        return [replace(p, view=p.view[a:b]) for p, a, b in spans if a < min(b, len(p.view))]

@@ -93,7 +93,7 @@ def _behind_walls(view: View, pixels: Tensor, depths: Tensor) -> Tensor:
     camera = view.camera.resized(shrunk(view.camera.size, _WALL_PIXELS_ACROSS))
     draw = background.renderer(camera, view.options.device)
     x, y = (pixels / torch.tensor(view.camera.size) * torch.tensor(camera.size)).long().unbind(-1)
-    for start in range(0, len(view), _WALL_FRAMES):
+    for start in range(0, len(camera), _WALL_FRAMES):
         frames = slice(start, start + _WALL_FRAMES)
         at = (torch.arange(len(x[frames]))[:, None, None], y[frames], x[frames])
         wall, seen = (each.cpu()[at] for each in draw(frames))

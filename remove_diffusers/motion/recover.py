@@ -69,6 +69,15 @@ def recover_people(
     return _recover(video, refine, subject or 0, models, tracking, everyone=True)
 
 
+def check_subject(subject: int, people: int, name: str) -> None:
+    if subject < 0:
+        raise InputError(f"The subject is {subject}; people are numbered from 0, the largest.")
+    if not people:
+        raise InputError(f"Found nobody to follow in {name}; a person must be in view.")
+    if subject >= people:
+        raise InputError(f"There is no subject {subject}: {name} shows 0 to {people - 1}.")
+
+
 def _recover(
     video: Any,
     refine: bool,
@@ -79,16 +88,12 @@ def _recover(
 ) -> list[Recovery]:
     video, seconds = read_video(video), Timings()
     check_duration(video.duration)
-    if subject < 0:
-        raise InputError(f"The subject is {subject}; people are numbered from 0, the largest.")
+    check_subject(min(subject, 0), 1, video.name)  # a negative one, before the long work
     if tracking is None:
         with seconds.step("tracking"):
             tracking = track_people(video, models)
     people = len(tracking.people)
-    if not people:
-        raise InputError(f"Found nobody to follow in {video.name}; a person must be in view.")
-    if subject >= people:
-        raise InputError(f"There is no subject {subject}: {video.name} shows 0 to {people - 1}.")
+    check_subject(subject, people, video.name)
 
     recoveries, camera = {}, None
     others = [person for person in range(people) if everyone and person != subject]

@@ -70,3 +70,19 @@ class BodyRenderer:
         finest = (distances.clamp(min=NEAR) / self.camera.K[:, 0, 0]).min().item()
         skin = torch.tensor(self.appearance.skin)
         return bake_atlas(self.body, self._head, self.appearance.face, skin, finest)
+
+
+def render_together(
+    renderers: list[BodyRenderer], start: int, stop: int, source_frames: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """As `BodyRenderer.render`, for people who hide each other."""
+    present = [each for each in renderers if each.motion.present[start:stop].any()]
+    drawn = (each.render(start, stop, source_frames) for each in present or renderers[:1])
+    mesh, depth = next(drawn)
+    for other_mesh, other in drawn:
+        pixels = other.view(-1).nonzero()[:, 0]
+        before = depth.view(-1)[pixels]
+        pixels = pixels[(before == 0) | (other.view(-1)[pixels] < before)]
+        mesh.view(-1, 3)[pixels] = other_mesh.view(-1, 3)[pixels]
+        depth.view(-1)[pixels] = other.view(-1)[pixels]
+    return mesh, depth

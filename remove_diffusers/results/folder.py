@@ -43,12 +43,13 @@ def claim(
     """Hold `folder` for one run, or raise before anything in it changes.
 
     Args:
-        names: The files that the run may write.
+        names: The files that the run may write. A name with * stands for all that match it.
         settings: All that decides its results. A run with the same ones resumes; None never does.
         inputs: What it reads. Files among them are neither replaced nor removed.
         exclusive: The run also writes in subfolders, so a folder with other files is refused.
     """
     folder, inputs = Path(folder), list(inputs)
+    names = [match for name in names for match in _matching(folder, name)]
     refuse_overwrite([folder / name for name in names], inputs)
     state = folder / (SCORES if command == "evaluate" else RUN)
     state.mkdir(parents=True, exist_ok=True)
@@ -184,3 +185,7 @@ class Results:
 
 def _visible(folder: Path) -> Iterator[Path]:
     return (path for entry in folder.glob("[!.]*") for path in (entry, *entry.rglob("*")))
+
+
+def _matching(folder: Path, name: str) -> list[str]:
+    return [path.name for path in folder.glob(name)] if "*" in name else [name]

@@ -1,6 +1,7 @@
 """From a video to its `Scene`. Whatever is not given is tracked or estimated."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,20 +11,27 @@ from torch import Tensor
 from remove_diffusers.background import (
     DepthEstimator,
     DepthModel,
-    PeopleMasks,
-    Plate,
     estimate_background,
     known_background,
+    make_plates,
 )
 from remove_diffusers.body import Body
+from remove_diffusers.camera import Size
 from remove_diffusers.errors import InputError
-from remove_diffusers.motion import Motion, recover_motion
+from remove_diffusers.motion import Motion
+from remove_diffusers.motion.recover import check_subject
 from remove_diffusers.progress import Timings
 from remove_diffusers.rendering import Appearance
 from remove_diffusers.results import resumable
+from remove_diffusers.scene.cuts import Cut, find_shots
 from remove_diffusers.scene.faces import track_faces
-from remove_diffusers.scene.retargeting import retarget, starts_on
-from remove_diffusers.scene.scene import Person, Scene
+from remove_diffusers.scene.framing import cropped
+from remove_diffusers.scene.outlines import PersonMasks, find_outlines
+from remove_diffusers.scene.people import recover_filmed
+from remove_diffusers.scene.replacing import given_in_shot, on_video, placement, with_motion
+from remove_diffusers.scene.reporting import scene_report
+from remove_diffusers.scene.scene import Person, Scene, Shot
+from remove_diffusers.scene.things import find_things
 from remove_diffusers.tracking import LandmarkModels, Tracking, track_people
 from remove_diffusers.video import Video
 from remove_diffusers.video.video import cover
@@ -42,87 +50,141 @@ class SceneModels:
             self.depth.check()
 
 
-def recover_scene(
-    video: Video,
-    models: SceneModels,
-    motion: Motion | None = None,
-    appearance: Appearance | None = None,
-    subject: int | None = None,
-    refine: bool = True,
-    mask: Tensor | None = None,
-    background_depth: Tensor | None = None,
-) -> Scene:
-    """The scene of `video`. `ConditionBuilder` and its `recover` explain the arguments."""
-    mask, background_depth = _checked(video, mask, background_depth)
-    if background_depth is None:
+@dataclass(frozen=True, eq=False)
+class Wishes:
+    """What a user gives or chooses. `ConditionBuilder` and its `recover` explain each."""
+
+    motion: Motion | None = None
+    appearance: Appearance | None = None
+    subject: int | None = None
+    refine: bool = True
+    clothed: bool = True
+    mask: Tensor | None = None
+    background_depth: Tensor | None = None
+
+
+def recover_scene(video: Video, models: SceneModels, wishes: Wishes) -> Scene:
+    """The scene of `video`, each shot on its own."""
+    mask, depth = _checked(video, wishes.mask, wishes.background_depth)
+    if depth is None:
         models.check()
-    timings, report = Timings(), dict[str, Any](motion={"given": True}, notes=[])
-    footage = video[:1] if (video.shown == video.shown[0]).all() else video  # a held picture
-    if motion is not None:
-        report["notes"] += _timing_notes(len(motion) / motion.fps, video.duration)
-        motion = motion.resampled(video.fps, len(video))
-        motion = replace(motion, camera=motion.camera and motion.camera.resized(video.size))
+    given = wishes.motion and on_video(wishes.motion, video.fps, len(video), video.size)
+    timings, known = Timings(), mask is not None or depth is not None
+    footage = video[:1] if video.is_picture else video
+    with timings.step("shots"):
+        cuts = [Cut(slice(0, len(footage)))] if known else find_shots(footage)
+    clips = [cropped(footage[cut.frames], cut.picture) for cut in cuts]
 
-    # A given motion stays as it is if its camera shows it on the video's person.
-    own = motion if motion is not None and motion.camera is not None else None
-    people: PeopleMasks = _given_masks(mask)
-    if tracked := own is None or (mask is None and background_depth is None):
+    trackings: list[Tracking | None] = [None] * len(cuts)
+    has_camera = given is not None and given.camera is not None
+    if not (known and has_camera):
         with timings.step("tracking"):
-            tracking = resumable(
-                "tracking", Tracking, lambda: track_people(footage, models.landmarks)
+            for index, clip in enumerate(clips):
+                name, track = (
+                    f"tracking{index or ''}",
+                    partial(track_people, clip, models.landmarks),
+                )
+                trackings[index] = resumable(name, Tracking, track)
+        if (most := max(len(each.people) for each in trackings if each)) or not has_camera:
+            check_subject(wishes.subject or 0, most, video.name)
+
+    shots, reports, own = [], [], []
+    for cut, clip, tracking in zip(cuts, clips, trackings, strict=True):
+        frames = slice(0, len(video)) if video.is_picture else cut.frames
+        motion = given and given_in_shot(given, frames, cut.picture)
+        these = replace(wishes, motion=motion, mask=mask, background_depth=depth)
+        shot, report, is_own = _recover_shot(clip, tracking, models, these, timings)
+        shots.append(replace(shot, start=frames.start, picture=cut.picture))
+        reports.append(report)
+        own.append(is_own)
+    scene = Scene(shots, video.size, scene_report(shots, reports) | {"seconds": timings})
+    if wishes.motion is None:
+        return scene.resampled(video.fps, len(video)) if len(footage) < len(video) else scene
+    return with_motion(scene, wishes.motion, video, own)
+
+
+def as_wished(scene: Scene, video: Video, wishes: Wishes) -> Scene:
+    """A scene that was recovered before, with another motion or face, or without its clothes."""
+    if wishes.mask is not None or wishes.background_depth is not None or not wishes.refine:
+        raise InputError(
+            "A saved scene is drawn as it was recovered; to change that, leave it out."
+        )
+    shots = []
+    for shot in scene.shots:
+        subject, *others = shot.people
+        if wishes.subject not in (None, subject.number) and others:
+            raise InputError(
+                f"The saved scene's subject is {subject.number}; to change it, leave it out."
             )
-        people = tracking.mask if mask is None else people
-        tracks = tracking.people if subject is None else tracking.people[subject : subject + 1]
-        if own and tracking.people and not any(starts_on(own, track) for track in tracks):
-            own = None
+        people = [replace(subject, appearance=wishes.appearance or subject.appearance), *others]
+        bare = replace(shot, people=[replace(each, outlines=None) for each in people], things=None)
+        shots.append(replace(shot, people=people) if wishes.clothed else bare)
+    listed = [x | {"clothed": x["clothed"] and wishes.clothed} for x in scene.report["shots"]]
+    scene = Scene(shots, scene.size, scene.report | {"shots": listed})
+    return scene if wishes.motion is None else with_motion(scene, wishes.motion, video)
 
-    if own is not None:
-        drawn, filmed = own, own[: len(footage)]
-    else:
-        with timings.step("motion"):
-            recovery = recover_motion(footage, refine, subject, models.landmarks, tracking=tracking)
-        filmed = recovery.motion
-        drawn = filmed if footage is video else filmed.resampled(video.fps, len(video))
-        if motion is None:
-            report["motion"] = recovery.report
-        else:
-            drawn = retarget(motion, drawn)
-            report["notes"] += ["The motion was given the place and build of the video's person."]
 
+def _recover_shot(
+    clip: Video, tracking: Tracking | None, models: SceneModels, wishes: Wishes, timings: Timings
+) -> tuple[Shot, dict[str, Any], bool]:
+    """The shot as filmed, its report, and whether the given motion is its subject's own."""
+    given, depth = wishes.motion, wishes.background_depth
+    with timings.step("motion"):
+        filmed = recover_filmed(
+            clip, tracking, given, wishes.subject, wishes.refine, models.landmarks
+        )
+    is_own, motions = given is not None and filmed[0].report is None, [p.motion for p in filmed]
+    is_drawn = depth is not None or models.depth is not None  # or else only skeletons are wanted
     with timings.step("face"):
-        appearance = appearance or Appearance.from_video(footage, filmed, models.landmarks)
-        has_face = tracked and footage is video and (own or motion is None)
-        (face,) = track_faces(video, [drawn], models.landmarks) if has_face else [None]
-    report["face"] = {"drawn": appearance.face is not None, "skin": appearance.skin}
+        faces: list[Tensor | None] = [None] * len(filmed)
+        if tracking and len(clip) > 1:
+            faces = track_faces(clip, motions, models.landmarks)
+        people = []
+        for each, face in zip(filmed, faces, strict=True):
+            looks = wishes.appearance if each is filmed[0] else None
+            if looks is None and is_drawn:
+                looks = Appearance.from_video(clip, each.motion, models.landmarks)
+            people.append(Person(each.motion, looks or Appearance(), face, each.number))
+    looks = people[0].appearance
+    report: dict[str, Any] = {"people": [each.report for each in filmed]}
+    report["face"] = {"drawn": looks.face is not None, "skin": looks.skin}
 
-    assert drawn.camera is not None
-    background, plates = None, list[Plate]()
-    if background_depth is not None:
-        background = known_background(background_depth, drawn.camera)
+    masks = _masks(tracking, wishes.mask)
+    shot, camera = Shot(people), (given if is_own and given else motions[0]).camera
+    assert camera is not None
+    if depth is not None:
+        shot = replace(shot, background=known_background(depth, camera))
         report["background"] = {"scale_from": "given depth"}
     elif models.depth is not None:
-        replacement = None if footage is video and (own or motion is None) else drawn
+        stays = is_own and len(clip) > 1
+        replacement = None if given is None or stays else placement(given, motions[0], is_own)
         background, plates, report["background"] = estimate_background(
-            footage, filmed, people, models.body, models.depth, timings, replacement
+            clip, motions, masks, models.body, models.depth, timings, replacement
         )
-    return Scene(
-        [Person(drawn, appearance, face)], background, plates, report | {"seconds": timings}
-    )
+        shot = replace(shot, background=background, plates=plates)
+
+    if wishes.clothed and is_drawn and (tracking or wishes.mask is not None):
+        if shot.background is not None and len(clip) > 1:
+            with timings.step("things"):
+                plates = shot.plates or make_plates(clip, motions, masks, models.body)[0]
+                shot = replace(
+                    shot, things=find_things(clip, filmed, masks, shot.background, plates)
+                )
+        with timings.step("outlines"):
+            outlines = find_outlines(filmed, masks, shot.things, models.body)
+        people = [replace(p, outlines=each) for p, each in zip(people, outlines, strict=True)]
+    return replace(shot, people=people), report, is_own
 
 
-def _timing_notes(motion: float, video: float) -> list[str]:
-    if abs(motion - video) < 0.1:
-        return []
-    remedy = "its last pose holds" if motion < video else "its end is left out"
-    return [f"The motion lasts {motion:.1f} s and the video {video:.1f} s, so {remedy}."]
+def _masks(tracking: Tracking | None, given: Tensor | None) -> PersonMasks:
+    def masks(frame: int, size: Size, person: int | None = None) -> Tensor:
+        if given is not None:
+            return torch.from_numpy(cover(given[frame].numpy() * np.uint8(255), size) > 127)
+        if tracking is None or not tracking.people:
+            return torch.zeros(size[::-1], dtype=torch.bool)
+        return tracking.mask(frame, size, person)
 
-
-def _given_masks(mask: Tensor | None) -> PeopleMasks:
-    if mask is None:
-        return lambda frame, size: torch.zeros(size[::-1], dtype=torch.bool)
-    return lambda frame, size: torch.from_numpy(
-        cover(mask[frame].numpy() * np.uint8(255), size) > 127
-    )
+    return masks
 
 
 def _checked(

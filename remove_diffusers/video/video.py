@@ -49,6 +49,11 @@ class Video:
         """Seconds."""
         return len(self) / self.fps
 
+    @property
+    def is_picture(self) -> bool:
+        """Whether it holds one picture throughout."""
+        return bool((self.shown == self.shown[0]).all())
+
     def __iter__(self) -> Iterator[np.ndarray]:
         numbers, repeats = np.unique(self.shown, return_counts=True)
         for frame, count in zip(self.fetch(numbers), repeats, strict=True):
