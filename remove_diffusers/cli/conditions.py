@@ -6,7 +6,13 @@ from typing import Annotated
 import typer
 
 from remove_diffusers.cli.console import output, parse_size, summarise
-from remove_diffusers.cli.options import DepthModelName, LandmarkModelsName, Refine, Subject
+from remove_diffusers.cli.options import (
+    Clothed,
+    DepthModelName,
+    LandmarkModelsName,
+    Refine,
+    Subject,
+)
 
 
 def conditions(
@@ -41,9 +47,7 @@ def conditions(
     fps: Annotated[
         float | None, typer.Option(help="The rate to draw at.", show_default="the video's own")
     ] = None,
-    clothed: Annotated[
-        bool, typer.Option(help="Put clothes, hair and things that move in the depth.")
-    ] = True,
+    clothed: Clothed = True,
     inverse_depth: Annotated[
         bool, typer.Option("--inverse-depth", help="Give near things more greys than far ones.")
     ] = False,
@@ -82,7 +86,7 @@ def conditions(
         check_size(pixels, "--size")
     outputs = Outputs(family, None if only is None else only.split(","), inverse_depth)
     if scene is not None:
-        outputs.chosen.pop("scene", None)
+        outputs.chosen.pop(SCENE_FILE, None)
     source = read_video(video, fps)
     builder = ConditionBuilder(
         camera,
@@ -114,7 +118,7 @@ def conditions(
         builder.check_motion(source, pixels)
         with saving_steps(results.steps):
             clip = builder.recover(source)
-        if "scene" in outputs.chosen:  # first, so that a camera that is refused costs no work
+        if SCENE_FILE in outputs.chosen:  # first, so that a camera that is refused costs no work
             clip.save(results.staging / SCENE_FILE)
         if "motion" in outputs.chosen:
             clip.motion.save(results.staging / "motion.npz")

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from remove_diffusers.cli.console import output, parse_size, summarise
-from remove_diffusers.cli.options import DepthModelName, LandmarkModelsName
+from remove_diffusers.cli.options import Clothed, DepthModelName, LandmarkModelsName
 
 SKIPS_SHOWN = 20
 
@@ -21,6 +21,7 @@ def prepare(
     text_tokens: Annotated[
         int | None, typer.Option(help="Cut or pad captions to this `max_sequence_length`.")
     ] = None,
+    clothed: Clothed = True,
     depth_model: DepthModelName = None,
     landmark_models: LandmarkModelsName = None,
 ) -> None:
@@ -39,6 +40,7 @@ def prepare(
         frames=frames,
         fps=fps,
         text_tokens=text_tokens,
+        clothed=clothed,
         depth_model=depth_model,
         landmark_models=landmark_models,
     )

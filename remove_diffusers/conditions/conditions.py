@@ -123,10 +123,9 @@ class Conditions(View):
     def write_motions(self, folder: Path) -> None:
         """The subject's; and if there are several people, each one's under their number."""
         self.motion.save(folder / MOTION_FILES[0])
-        shots, cast = self.scene.shots, self.scene.cast
-        for shot, person in cast if len(cast) > 1 else ():
-            name = f"motion_{person.number}" + f"_shot{shots.index(shot)}" * (len(shots) > 1)
-            self.scene.motion_of(shot, person).save(folder / f"{name}.npz")
+        scene = self.scene
+        for each in scene.cast if len(scene.cast) > 1 else ():
+            scene.motion_of(*each).save(folder / f"motion_{scene.label(*each)}.npz")
 
     def write_videos(self, folder: Path, guides: Guides, preview: bool) -> dict[str, Any]:
         """A few frames at a time."""

@@ -9,7 +9,7 @@ from diffusers.configuration_utils import register_to_config
 from torch import Tensor, nn
 
 from remove_diffusers.errors import InputError
-from remove_diffusers.guides import DepthEncoding
+from remove_diffusers.guides import DepthEncoding, DepthGuide
 
 FORMAT_VERSION = 1
 SLOTS = ("mesh", "depth")
@@ -29,6 +29,8 @@ class MeshDepthControlModel(ModelMixin, ConfigMixin):
         trained_slots: The guides that the weights understand: "mesh", "depth" or both.
         trained_frames: The longest clip seen in training. Longer calls get a warning.
         depth_encoding: The fields of `DepthEncoding`, where they differ from its defaults.
+        clothed: Whether the depth that it was trained on had clothes, hair and things that move.
+            Unless stated, only Fun-Control's own weights were.
         lora_config: The PEFT settings of the LoRA that was trained with these weights, if any.
         fun_control: The weights descend from Wan2.2-Fun-Control. They then need its transformer,
             read the start frame as a third input, and put a reference frame before the video.
@@ -48,6 +50,7 @@ class MeshDepthControlModel(ModelMixin, ConfigMixin):
         lora_config: Mapping[str, Any] | None = None,
         fun_control: bool = False,
         format_version: int = FORMAT_VERSION,
+        clothed: bool | None = None,
     ) -> None:
         super().__init__()
         if format_version > FORMAT_VERSION:
@@ -71,6 +74,13 @@ class MeshDepthControlModel(ModelMixin, ConfigMixin):
     def encoding(self) -> DepthEncoding:
         """How these weights expect metres to be turned into grey."""
         return DepthEncoding(**self.config.depth_encoding or {})
+
+    @property
+    def depth_guide(self) -> DepthGuide:
+        """The depth as these weights were trained on it."""
+        config = self.config
+        is_public = config.fun_control and not config.lora_config
+        return DepthGuide(self.encoding, is_public if config.clothed is None else config.clothed)
 
     def forward(
         self,

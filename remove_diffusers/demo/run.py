@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from remove_diffusers.background.filters import resize
-from remove_diffusers.conditions import RecoveredClip, usual_guides
+from remove_diffusers.conditions import RecoveredClip, file_names, usual_guides
 from remove_diffusers.conditions.preview import Preview
 from remove_diffusers.demo import miniature
 from remove_diffusers.demo.damage import damaged
@@ -22,7 +22,7 @@ from remove_diffusers.results import claim
 from remove_diffusers.synthetic import DrawnClip, builtin_motion, draw_clip
 from remove_diffusers.video import Video, read_video, write_video
 
-NAMES = ("motion.npz", "mesh.mp4", "depth.mp4", "guided.mp4", "preview.mp4", "report.json")
+NAMES = (*file_names(usual_guides()), "guided.mp4")
 SEED = 0
 _SECONDS = miniature.FRAMES / miniature.FPS
 _TRACKED_SIZE, _TRACKED_FPS = (512, 512), 30.0  # the landmark models need more than the miniature
@@ -33,12 +33,13 @@ def run_demo(out: PathLike, motion: PathLike | None = None) -> tuple[list[Path],
 
     With a motion file, its opening takes the place of the built-in clip's recovered motion.
     """
+    opening = None if motion is None else _opening(motion)
     with claim(out, "demo", NAMES, inputs=[motion]) as results:
         report: dict[str, Any] = {"model": "miniature"}
-        if motion is None:
+        if opening is None:
             drawn = broken_clip()
         else:
-            given, report["motion"] = refine_motion(_opening(motion))
+            given, report["motion"] = refine_motion(opening)
             if (seconds := len(given) / given.fps) < _SECONDS - 0.1:
                 report["notes"] = [f"The motion lasts {seconds:.1f} s, so its last pose holds."]
             drawn = _drawn(given.resampled(miniature.FPS, miniature.FRAMES), miniature.DRAWN_SIZE)
@@ -88,7 +89,7 @@ def _preview(clip: RecoveredClip, guided: Video, source: str) -> Iterator[np.nda
     size, titles = miniature.DRAWN_SIZE, (source, "repaired", "mesh", "depth", "guided")
     conditions = clip.conditions(size=size)
     guides = [conditions.mesh, conditions.depth_video()]
-    panels = Preview(conditions).frames(slice(0, len(conditions)), guides)
+    panels = Preview(conditions).frames(len(conditions), guides)
     bar = np.zeros((24, size[0] * len(titles), 3), np.uint8)
     for number, title in enumerate(titles):
         corner = (number * size[0] + 6, 17)

@@ -88,7 +88,7 @@ METRICS = {
     "motion_amount": Metric(
         "Amount of motion (m/s)",
         NEITHER,
-        "The mean speed of the largest person's 12 limb joints across the picture, less the "
+        "The mean speed of each person's 12 limb joints across the picture, less the "
         "camera's turning and drift.",
     ),
     "person_share": Metric(

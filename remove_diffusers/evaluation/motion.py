@@ -1,4 +1,4 @@
-"""The faults and the amount of a person's motion, from the tracker's raw landmarks.
+"""The faults and the amount of people's motion, from the tracker's raw landmarks.
 
 The fitted body is not used: its fixed bones and planted feet would hide what is to be measured.
 """
@@ -32,11 +32,20 @@ KEYS = ("motion_amount", "limb_length_change", "flips", "jerk", "foot_skate", "f
 
 
 def motion_scores(tracking: Tracking) -> Scores:
-    """The scores of `KEYS` for the largest person, and `person_share`."""
+    """`person_share`, and the scores of `KEYS`: in each frame, the mean over those who show."""
     if not tracking.people:
         return dict.fromkeys(KEYS, Score(reason="nobody was found")) | {"person_share": Score(0.0)}
     anyone = torch.stack([person.seen for person in tracking.people]).any(0).float()
-    track, fps = tracking.people[0], tracking.fps
+    people = [_person_scores(track, tracking) for track in tracking.people]
+    scores = {"person_share": mean_score(anyone)}
+    for key in KEYS:
+        curves = [each[key].curve for each in people if each[key].curve]
+        scores[key] = mean_score(torch.tensor(curves).nanmean(0)) if curves else people[0][key]
+    return scores
+
+
+def _person_scores(track: Track, tracking: Tracking) -> Scores:
+    fps = tracking.fps
     shown = track.visibility > 0.5
     travels = bool(tracking.egomotion.translations.norm(dim=-1).max() > CAMERA_DRIFT)
     points = _steadied(track.points, tracking, travels).where(shown[..., None], torch.nan)
@@ -49,7 +58,6 @@ def motion_scores(tracking: Tracking) -> Scores:
     velocity = (joints[2:] - joints[:-2]) / per_metre[2:] * RATE / 2
     jerk = joints.diff(n=3, dim=0) / per_metre[3:] * RATE**3
     scores = {
-        "person_share": mean_score(anyone),
         "motion_amount": mean_score(velocity.norm(dim=-1).nanmean(1)),
         "limb_length_change": mean_score(_limb_length_change(track, shown, scale)),
         "flips": mean_score(fps * _flips(track, points / scale[:, None, None], fps)),

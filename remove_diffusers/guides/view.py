@@ -84,6 +84,15 @@ class View:
 
         return replace(self.video, size=size, fetch=fetch, shown=np.arange(len(self.video)))
 
+    def framed(self, picture: Video) -> Video:
+        """A picture of the first shot, of any size, cropped and scaled as this view is."""
+        size, window = self.camera.size, self._windows[0]
+        if window == centre_window(self.video.size, size):
+            return picture.resampled(size)
+        left, top, right, _ = centre_window(picture.size, self.video.size)
+        box = np.array(window) * (right - left) / self.video.size[0] + [left, top] * 2
+        return cropped(picture, tuple(box)).resampled(size)
+
     @cached_property
     def source_camera(self) -> Camera:
         """The camera of `footage`."""

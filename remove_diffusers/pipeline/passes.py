@@ -14,6 +14,7 @@ from remove_diffusers.errors import InputError
 from remove_diffusers.pipeline import guards
 from remove_diffusers.pipeline.request import Request
 from remove_diffusers.steering import Pass
+from remove_diffusers.video import Video
 
 _BASE_OPTIONS = ("use_dynamic_cfg", "eta")  # arguments that only some bases take
 
@@ -48,15 +49,21 @@ class Passes:
 
     def coarse(self) -> Tensor:
         """Step 1: the stock pipeline as it stands, at the draft's size and steps."""
-        return self._denoise("coarse", self.request.draft_size, self.request.coarse, {})
+        images = [each.image for each in self.request.inputs]
+        return self._denoise("coarse", self.request.draft_size, self.request.coarse, images, {})
 
-    def guided(self, guides: list[dict[str, Tensor]]) -> Tensor:
+    def guided(self, images: list[Video], guides: list[dict[str, Tensor]]) -> Tensor:
         """Step 5. `guides` has each video's uint8 frames (T, H, W, 3) by slot."""
         batch = {slot: torch.stack([each[slot] for each in guides]) for slot in self.request.slots}
-        return self._denoise("guided", self.request.size, self.request.guided, batch)
+        return self._denoise("guided", self.request.size, self.request.guided, images, batch)
 
     def _denoise(
-        self, name: str, size: Size, sampling: dict[str, Any], guides: dict[str, Tensor]
+        self,
+        name: str,
+        size: Size,
+        sampling: dict[str, Any],
+        firsts: list[Video],
+        guides: dict[str, Tensor],
     ) -> Tensor:
         pipe, request, given = self.pipe, self.request, self.request.arguments
         stock, title = self.stocks[name], f"{name.capitalize()} video"
@@ -76,7 +83,7 @@ class Passes:
             progress.report(title, step + 1, stock.num_timesteps)
             return tensors
 
-        images = torch.cat([each.image.resampled(request.size).tensor() for each in request.inputs])
+        images = torch.cat([each.resampled(request.size).tensor() for each in firsts])
         arguments = {
             "image": stretched(images.permute(0, 3, 1, 2).contiguous() / 255, size),
             "width": size[0],

@@ -188,7 +188,7 @@ class ReMoVePipeline(DiffusionPipeline, LoraBaseMixin):
         """
         request = self.check_inputs(**{k: v for k, v in locals().items() if k != "self"})
         inputs, size = request.inputs, request.size
-        options = {"subject": subject, "refine": refine, "body": body}
+        options = {"subject": subject, "refine": refine, "body": body, "fps": request.fps}
         builders = {
             each: self.condition_builder(portrait=each.portrait, motion=each.motion, **options)
             for each in dict.fromkeys(inputs)
@@ -218,6 +218,7 @@ class ReMoVePipeline(DiffusionPipeline, LoraBaseMixin):
                 out = replace(out, coarse_frames=self._format(as_pixels(frames), output_type))
 
             guides = [{slot: x.tensor() for slot, x in each.guides.items()} for each in inputs]
+            images = [each.image for each in inputs]
             if request.slots_to_draw and not self.interrupt:
                 # 2. Its motion, recovered and repaired. Videos with equal inputs share the work.
                 recover = cache(lambda each, video: each.clip or builders[each].recover(video))
@@ -228,13 +229,14 @@ class ReMoVePipeline(DiffusionPipeline, LoraBaseMixin):
                 view = cache(lambda each, clip: clip.conditions(each.camera, size))
                 conditions = list(map(view, inputs, clips))
                 yield "conditions", (out := replace(out, conditions=conditions))
+                images = list(map(Conditions.framed, conditions, images))
                 for videos, each in zip(guides, conditions, strict=True):
                     for slot in request.slots_to_draw:
                         videos[slot] = request.steering.guides[slot].frames(each)
 
             # 5. The guided video. An interrupted call has none, rather than an unguided one.
             if not self.interrupt:
-                guided = resumable("guided", Tensor, lambda: passes.guided(guides))
+                guided = resumable("guided", Tensor, lambda: passes.guided(images, guides))
                 yield "guided_latents", (out := replace(out, latents=guided))
                 yield "guided", replace(out, frames=self.decode(guided, output_type))
 
@@ -260,6 +262,8 @@ class ReMoVePipeline(DiffusionPipeline, LoraBaseMixin):
                 depth = self._depth  # It keeps its weights once they have loaded.
             self._depth = depth
         models = {"depth_model": depth, "landmark_models": self.landmark_models, "device": device}
+        if self.control_model is not None:
+            options.setdefault("clothed", self.control_model.depth_guide.clothed)
         return ConditionBuilder(**models | options)
 
     def decode(self, latents: Tensor, output_type: str = "np") -> Any:

@@ -89,6 +89,10 @@ class Scene:
         everyone = ((shot, person) for shot in self.shots for person in shot.people)
         return [(shot, person) for shot, person in everyone if person.motion.present.any()]
 
+    def label(self, shot: Shot, person: Person) -> str:
+        """What tells a person from the rest of the cast in file names: "1", or "1_shot0"."""
+        return f"{person.number}" + f"_shot{self.shots.index(shot)}" * (len(self.shots) > 1)
+
     @property
     def shot(self) -> Shot:
         """The only one, as in every scene that a guide is given."""

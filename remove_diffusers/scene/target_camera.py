@@ -4,6 +4,7 @@ import torch
 
 from remove_diffusers.body.skeleton import BODY_JOINTS
 from remove_diffusers.camera import Box, Camera, Size
+from remove_diffusers.camera.gltf import GltfCamera
 from remove_diffusers.camera.moves import CameraMove, CameraSource, parse_camera
 from remove_diffusers.camera.trajectory import stretched
 from remove_diffusers.errors import InputError
@@ -38,9 +39,10 @@ def resolve_camera(camera: CameraSource, motion: Motion) -> Camera:
 def frame_scene(scene: Scene, move: CameraMove, size: Size) -> tuple[Camera, list[Box]]:
     """The camera at `size` for the whole scene, and the part of the video that each shot keeps.
 
-    A path is made anew in each shot. A `Camera` spans them all, and is cropped about its centre.
+    A path is made anew in each shot. A `Camera` or a glTF one spans them all, and is cropped about
+    its centre.
     """
-    if isinstance(move, Camera):
+    if isinstance(move, Camera | GltfCamera):
         camera = resolve_camera(move, scene.motion).resized(size)
         return camera, [centre_window(scene.size, size)] * len(scene.shots)
     cameras, windows = [], []

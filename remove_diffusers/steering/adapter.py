@@ -43,7 +43,7 @@ class ControlAdapter(Steering):
 
     @property
     def guides(self) -> dict[str, Guide]:
-        guides = usual_guides(self.model.encoding)
+        guides = usual_guides() | {"depth": self.model.depth_guide}
         return {slot: guides[slot] for slot in guides if slot in self.model.config.trained_slots}
 
     @property

@@ -51,7 +51,7 @@ class FunControl(ControlAdapter):
 
         patches = weights["patch_embedding.weight"]
         model = MeshDepthControlModel(
-            inner_dim=len(patches), trained_slots=["depth"], fun_control=True
+            inner_dim=len(patches), trained_slots=["depth"], fun_control=True, clothed=True
         )
         # With no reference image its latent is zero, which leaves only the convolution's bias.
         parts = {"slots.depth.weight": patches[:, _GUIDE], "start.weight": patches[:, _START]}

@@ -45,6 +45,7 @@ class TrainingSet(BaseModel):
     vae: str  # its `model_fingerprint`
     fps: float
     depth_encoding: DepthEncoding
+    clothed: bool = False  # whether the depth has clothes, hair and things that move
     fun_control: bool  # whether the clips have `start` latents
     empty_prompt: str
     skipped: list[Skipped]

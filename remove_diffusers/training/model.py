@@ -46,7 +46,9 @@ class GuidedTransformer(nn.Module):
         for slot, projection in control.slots.items():
             projection.requires_grad_(slot in config.slots)
         longest = max(clip.frames for clip in data.clips)
-        control.register_to_config(trained_slots=config.slots, trained_frames=longest)
+        control.register_to_config(
+            trained_slots=config.slots, trained_frames=longest, clothed=data.clothed
+        )
         scheduler = start.scheduler or load_component(config.model, "scheduler")
         model = cls(backbone, transformer, scheduler, control)
         cast_training_params(model, torch.float32)

@@ -55,6 +55,7 @@ def prepare(
     frames: int | None = None,
     fps: float | None = None,
     text_tokens: int | None = None,
+    clothed: bool = True,
     depth_model: str | None = None,
     landmark_models: str | None = None,
 ) -> TrainingSet:
@@ -88,6 +89,7 @@ def prepare(
             size,
             frames,
             fps,
+            clothed,
             DepthModel(depth_model, device=state.device),
             LandmarkModels(landmark_models),
         )
@@ -101,6 +103,7 @@ def prepare(
             vae=encoder.vae_fingerprint,
             fps=fps,
             depth_encoding=encoder.encoding,
+            clothed=clothed,
             fun_control=encoder.fun_control,
             empty_prompt=prompts[""],
             skipped=[each for each in results if isinstance(each, Skipped)],
@@ -155,6 +158,7 @@ class _ClipEncoder:
     size: Size
     frames: int
     fps: float
+    clothed: bool
     depth_model: DepthModel
     landmark_models: LandmarkModels
     body: Body = field(default_factory=AnnyBody)
@@ -186,7 +190,8 @@ class _ClipEncoder:
             return [Skipped(source.name, str(error))]
         size = bucket_size(self.backbone, self.size, video.size)
         models = (self.vae_fingerprint, self.depth_model.name, self.landmark_models.source)
-        made_from = (digests, models, size, self.fps, self.encoding, self.fun_control, __version__)
+        depth = (self.encoding, self.clothed)
+        made_from = (digests, models, size, self.fps, depth, self.fun_control, __version__)
 
         results: list[Clip | Skipped] = []
         for span in spans:
@@ -208,6 +213,8 @@ class _ClipEncoder:
         motion = source.motion_for(video, self.fps, span)
         builder = ConditionBuilder(
             motion=motion,
+            clothed=self.clothed,
+            fps=self.fps,
             body=self.body,
             depth_model=self.depth_model,
             landmark_models=self.landmark_models,
@@ -223,7 +230,7 @@ class _ClipEncoder:
         if shown < LEAST_PRESENCE * len(clip):
             raise InputError(f"the person is in only {shown} of its {len(clip)} frames")
 
-        pixels = clip.resampled(size).tensor()[None]
+        pixels = conditions.footage.tensor()[None]
         backbone, vae = self.backbone, self.vae
         latents = {
             "video": backbone.encode_video(vae, pixels),

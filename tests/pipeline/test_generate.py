@@ -11,6 +11,7 @@ from remove_diffusers.jobs import Job, read_jobs
 from remove_diffusers.video import read_video, write_video
 
 LATER_STEPS = {"motion.npz", "mesh.mp4", "depth.mp4", "preview.mp4", "guided.mp4", "report.json"}
+LATER_STEPS |= {"scene.safetensors"}
 
 
 @pytest.fixture

@@ -80,7 +80,7 @@ def test_one_factor_brings_the_estimate_to_the_bodys_metres(factor):
     conditions = clip.conditions()
     assert clip.report["background"]["depth_scale"] == pytest.approx(1 / factor, rel=0.02)
     assert errors(conditions.depth, room)[~conditions.mask].quantile(0.97) < 0.025
-    behind = ~conditions.mask.any(dim=0)
+    behind = ~conditions.people_mask.any(dim=0)
     assert (conditions.depth[:, behind] == conditions.depth[:1, behind]).all()
 
 

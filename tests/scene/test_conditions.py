@@ -62,7 +62,9 @@ def known(drawn, **options):
     )
 
 
-def test_the_mesh_covers_the_person_and_agrees_with_the_depth(clip, drawn):
+def test_the_mesh_covers_the_person_and_agrees_with_the_bare_depth(builder, clip, drawn, tmp_path):
+    clip.save(tmp_path / "scene")
+    clip = builder(scene=tmp_path / "scene", clothed=False).recover(clip.video)
     conditions = clip.conditions()
     assert (conditions.mesh.shape, conditions.mesh.dtype) == (drawn.frames.shape, torch.uint8)
     assert (conditions.depth.shape, conditions.depth.dtype) == (drawn.mask.shape, torch.float32)
@@ -85,7 +87,8 @@ def test_chunks_add_up_to_the_whole_clip_at_any_size(clip):
 
 def test_known_depth_is_used_as_it_is_and_needs_no_model(drawn):
     conditions = known(drawn)
-    assert torch.equal(conditions.depth[~conditions.mask], drawn.background_depth[~conditions.mask])
+    empty = ~conditions.people_mask
+    assert torch.equal(conditions.depth[empty], drawn.background_depth[empty])
     assert torch.allclose(conditions.motion.joints, drawn.motion.joints, atol=1e-5)
     assert torch.equal(
         known(drawn, background_depth=drawn.background_depth[0]).depth, conditions.depth

@@ -30,9 +30,8 @@ def test_a_later_clip_holds_its_own_frames_and_conditions(tmp_path, run, add_vid
 
     video = read_video(tmp_path / "videos" / "long.mp4")[18:36:2]
     motion = replace(drawn.motion[18:36:2], fps=8)
-    conditions = build_conditions(
-        video, motion=motion, background_depth=drawn.background_depth[0], training=True
-    )
+    known = {"mask": drawn.mask[18:36:2], "background_depth": drawn.background_depth[0]}
+    conditions = build_conditions(video, motion=motion, training=True, **known)
     stock = tiny_stock("wan")
     backbone = backbone_of(stock.vae, stock.transformer)
     cached = load_file(tmp_path / "data" / data.clips[1].latents)
