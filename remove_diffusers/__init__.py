@@ -19,6 +19,8 @@ _EXPORTS = {
     "MeshDepthControlModel": "control",
     "Motion": "motion",
     "draw_pose": "guides",
+    "fix_video": "reposing",
+    "mend_video": "reposing",
     "fit_joints": "motion",
     "load_motion": "motion",
     "recover_motion": "motion",

@@ -11,8 +11,8 @@ from remove_diffusers import InputError
 from remove_diffusers.files import atomic_path, refuse_overwrite
 
 FLOW = """errors files progress series storage offloading results camera video tracking body
-faults motion rendering background scene export guides conditions synthetic control backbones hub
-steering pipeline jobs training evaluation demo app cli"""
+faults motion rendering background scene reposing export guides conditions synthetic control
+backbones hub steering pipeline jobs training evaluation demo app cli"""
 LAYERS = FLOW.split()
 ROOT = Path(remove_diffusers.__file__).parent
 

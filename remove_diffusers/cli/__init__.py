@@ -8,6 +8,7 @@ from remove_diffusers.cli.console import progress_bars, reporting_errors
 
 # Each name is a module of this package that holds a function of the same name.
 COMMANDS = [
+    "fix",
     "demo",
     "generate",
     "motion",

@@ -5,8 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from remove_diffusers.faults import describe_faults, entry
 from remove_diffusers.motion.fitting import rig, terms
 from remove_diffusers.motion.fitting.start import initial_state
+from remove_diffusers.motion.key_joints import presence
 from remove_diffusers.motion.prior.network import KEY_OTHER_SIDE, LIMB_KEYS
 from remove_diffusers.series import bridged, fill_gaps, smooth, spans
 
@@ -37,7 +39,8 @@ def find_repairs(
     mixed = torch.stack(list(faults.values())).any(0)
     sound = ~mixed & known.all(1)
     lost = ~known.any(1)
-    faults["gap", "body"] = lost
+    absent = ~presence(~lost, fps)  # for too long to fill
+    faults["gap", "body"] = lost & ~absent
     for limb, (*joints, _) in LIMBS.items():
         lengths = [x[:, joints].diff(dim=1).norm(dim=-1).sum(1) for x in (seen, fitted)]
         stretch = smooth((lengths[0] / lengths[1] - 1).clamp(-0.3, 0.3), 0.08 * fps).abs()
@@ -61,13 +64,14 @@ def find_repairs(
     faults["joint limit", "body"], faults["self-intersection", "body"] = before & ~after & sound
 
     repairs = [
-        {"fault": fault, "part": part, "start": round(a / fps, 2), "end": round(b / fps, 2)}
+        entry(fault, part, a / fps, b / fps)
         for (fault, part), frames in faults.items()
         for a, b in spans(bridged(frames, _MERGE_GAP * fps))
     ]
     return {
         "mean_change_mm": round(1000 * float(moved[known].mean().nan_to_num()), 1),
         "repairs": sorted(repairs, key=lambda repair: repair["start"]),
+        "unsure": [entry("gap", "body", a / fps, b / fps, sure=False) for a, b in spans(absent)],
     }
 
 
@@ -97,16 +101,11 @@ def _violations(joints: Tensor) -> Tensor:
 
 
 def describe(report: Report) -> str:
-    """A report in a line or two."""
+    """A report, as the commands print it."""
     lines = []
     if "people" in report:
         found = f"Found {report['people']} {'person' if report['people'] == 1 else 'people'}"
         choice = f"; followed subject {report['subject']} (0 is the largest; choose with --subject)"
         lines.append(found + (choice if report["people"] > 1 else "") + ".")
-    faults = [repair["fault"] for repair in report.get("repairs", ())]
-    if faults:
-        counts = ", ".join(f"{fault} ({faults.count(fault)})" for fault in dict.fromkeys(faults))
-        lines.append(f"Repaired: {counts}.")
-    else:
-        lines.append("Found nothing to repair." if "repairs" in report else "Not refined.")
+    lines.append(describe_faults(report) if "repairs" in report else "Not refined.")
     return "\n".join(lines)

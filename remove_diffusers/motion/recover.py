@@ -1,5 +1,6 @@
 """From a video to the motion of its people."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,6 +10,7 @@ import torch
 from remove_diffusers.body.skeleton import BODY_JOINTS
 from remove_diffusers.camera.pinhole import Camera
 from remove_diffusers.errors import InputError
+from remove_diffusers.faults import Fault, corrected_track, find_faults, listed
 from remove_diffusers.motion.body_shape import fitted_shape
 from remove_diffusers.motion.directions import swing
 from remove_diffusers.motion.fault_report import Report
@@ -38,6 +40,7 @@ class Recovery:
     tracking: Tracking
     track: Track  # the person who was followed
     report: Report
+    faults: list[Fault]  # theirs, as the report lists them
 
 
 def recover_motion(
@@ -46,13 +49,15 @@ def recover_motion(
     subject: int | None = None,
     models: LandmarkModels | None = None,
     tracking: Tracking | None = None,
+    faults: Sequence[Fault] | None = None,
 ) -> Recovery:
     """One person's motion in anything that `read_video` reads, at the video's own frame rate.
 
     `subject` 0, the default, is the person who is largest over the clip. Pass `tracking` to
-    follow another person, or to compare `refine`, without tracking again.
+    follow another person, or to compare `refine`, without tracking again, and `faults` from
+    `find_faults` to decide what is broken yourself.
     """
-    return _recover(video, refine, subject or 0, models, tracking, everyone=False)[0]
+    return _recover(video, refine, subject or 0, models, tracking, faults, everyone=False)[0]
 
 
 def recover_people(
@@ -61,12 +66,13 @@ def recover_people(
     subject: int | None = None,
     models: LandmarkModels | None = None,
     tracking: Tracking | None = None,
+    faults: Sequence[Fault] | None = None,
 ) -> list[Recovery]:
     """As `recover_motion`, for each of `tracking.people` in order, all in one world.
 
     The subject's motion is the one that `recover_motion` gives, and sets the camera and the floor.
     """
-    return _recover(video, refine, subject or 0, models, tracking, everyone=True)
+    return _recover(video, refine, subject or 0, models, tracking, faults, everyone=True)
 
 
 def check_subject(subject: int, people: int, name: str) -> None:
@@ -84,6 +90,7 @@ def _recover(
     subject: int,
     models: LandmarkModels | None,
     tracking: Tracking | None,
+    faults: Sequence[Fault] | None,
     everyone: bool,
 ) -> list[Recovery]:
     video, seconds = read_video(video), Timings()
@@ -97,12 +104,17 @@ def _recover(
 
     recoveries, camera = {}, None
     others = [person for person in range(people) if everyone and person != subject]
+    if refine and faults is None:
+        with seconds.step("faults"):
+            faults = find_faults(video, tracking, [subject, *others])
     for person in (subject, *others):
-        track = tracking.people[person]
+        own = [fault for fault in faults or () if refine and fault.person == person]
+        track = corrected_track(tracking.people[person], own)
         with seconds.step("fitting"):
             motion, repairs, camera = _fit(track, tracking, person, refine, camera)
+        repairs |= listed(own, video.fps) if refine else {}
         report = {"people": people, "subject": person, **repairs, "seconds": seconds}
-        recoveries[person] = Recovery(motion, tracking, track, report)
+        recoveries[person] = Recovery(motion, tracking, tracking.people[person], report, own)
     return [recoveries[person] for person in sorted(recoveries)]
 
 

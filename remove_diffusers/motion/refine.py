@@ -64,7 +64,7 @@ def fit_joints(
 
 def refine_motion(motion: Motion) -> tuple[Motion, Report]:
     """Repair a motion. One with no fault is returned unchanged."""
-    report: Report = {"mean_change_mm": 0.0, "repairs": []}
+    report: Report = {"mean_change_mm": 0.0, "repairs": [], "unsure": []}
     if not motion.refined:
         repaired, found = _fit(motion.joints, motion.joint_names, motion.fps, refine=True)
         if found["repairs"]:

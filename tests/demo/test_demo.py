@@ -29,7 +29,7 @@ def test_the_mesh_follows_the_sound_motion_behind_the_broken_clip(cli, tmp_path)
     assert status == 0 and "miniature" in printed
     assert {len(read_video(tmp_path / name)) for name in VIDEOS} == {miniature.FRAMES}
     repairs = json.loads((tmp_path / "report.json").read_bytes())["motion"]["repairs"]
-    assert {"jitter", "skate"} <= {repair["fault"] for repair in repairs}
+    assert {"jump"} == {repair["fault"] for repair in repairs}
 
     found, sound = (
         Motion.load(tmp_path / "motion.npz"),

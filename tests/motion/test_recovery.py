@@ -82,7 +82,8 @@ def test_frames_in_which_the_person_vanishes_are_bridged(clip, recovery):
     bridged = recover_motion(read_video(frames, FPS))
     assert bridged.motion.present.all()
     assert world_error(bridged.motion[19:24], recovery.motion[19:24]) < 0.02  # held: 0.038
-    assert {"fault": "gap", "part": "body", "start": 1.25, "end": 1.44} in bridged.report["repairs"]
+    (repair,) = bridged.report["repairs"]
+    assert (repair["sentence"], repair["end"]) == ("the body vanishes, 1.2 to 1.4 s", 1.44)
 
 
 def test_a_limb_marked_as_broken_is_filled_in_from_the_frames_around_it(clip, recovery):

@@ -1,0 +1,109 @@
+"""`mend_video` and `fix_video`: a clip with its faults mended, by no video model."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from remove_diffusers import progress
+from remove_diffusers.errors import InputError
+from remove_diffusers.faults import Spans, check_spans, find_faults, listed
+from remove_diffusers.files import PathLike, refuse_overwrite
+from remove_diffusers.motion import recover_motion
+from remove_diffusers.motion.fitting.result import check_duration
+from remove_diffusers.reposing.reposer import Frame, Reposer
+from remove_diffusers.tracking import LandmarkModels, track_people
+from remove_diffusers.video import Video, VideoSource, VideoWriter, read_video
+
+_RED, _GREEN = (235, 60, 50), (60, 200, 90)
+
+
+@dataclass(frozen=True, eq=False)
+class MendedVideo:
+    """Get one from `mend_video`. Its frames are made as they are read."""
+
+    source: Video
+    people: int
+    _reposer: Reposer
+
+    def __iter__(self) -> Iterator[Frame]:
+        return progress.track(self._reposer.frames(), "Re-posing", len(self.source))
+
+    @property
+    def report(self) -> dict[str, Any]:
+        """The "people", "repairs" and "unsure". A repair is not "mended" if beyond re-posing."""
+        faults = self._reposer.faults
+        lists = listed(faults, self.source.fps)
+        for entry, fault in zip(lists["repairs"], (f for f in faults if f.sure), strict=True):
+            entry["mended"] = self._reposer.can_mend(fault)
+        return {"people": self.people, **lists}
+
+    def write(self, out: PathLike, compare: PathLike | None = None) -> None:
+        """With the source's sound. `compare` is a second file: before and after, side by side."""
+        with ExitStack() as stack:
+            fixed, *both = map(stack.enter_context, _writers(self.source, out, compare))
+            for frame in self:
+                fixed.write([frame.after])
+                for writer in both:
+                    writer.write([side_by_side(*frame)])
+
+
+def mend_video(
+    video: VideoSource, mark: Spans = (), keep: Spans = (), models: LandmarkModels | None = None
+) -> MendedVideo:
+    """Find the faults of everyone in `video`, and repair the motion of those who have any.
+
+    `mark` spans are mended whatever is found there, and `keep` spans are left alone; see `Span`.
+    """
+    source = read_video(video, exact=True)
+    check_duration(source.duration)
+    check_spans(mark, keep, source.duration)
+    tracking = track_people(source, models)
+    faults = find_faults(source, tracking, mark=mark, keep=keep)
+    bridged = {fault.person for fault in faults if fault.sure and fault.slide is None}
+    motions = {
+        person: recover_motion(source, True, person, tracking=tracking, faults=faults).motion
+        for person in bridged
+    }
+    return MendedVideo(source, len(tracking.people), Reposer(source, faults, motions))
+
+
+def fix_video(
+    video: VideoSource,
+    out: PathLike,
+    mark: Spans = (),
+    keep: Spans = (),
+    compare: PathLike | None = None,
+    models: LandmarkModels | None = None,
+) -> dict[str, Any]:
+    """`mend_video` and its `write`, with the paths checked first. Returns the report."""
+    source = read_video(video, exact=True)
+    _writers(source, out, compare)
+    mended = mend_video(source, mark, keep, models)
+    mended.write(out, compare)
+    return mended.report
+
+
+def _writers(source: Video, out: PathLike, compare: PathLike | None) -> list[VideoWriter]:
+    paths = [out] if compare is None else [out, compare]
+    refuse_overwrite(paths, [source.name])
+    if len({Path(path).resolve() for path in paths}) < len(paths):
+        raise InputError(f"The fixed video and the comparison cannot both be {out}.")
+    return [VideoWriter.like(source, path) for path in paths]
+
+
+def side_by_side(before: np.ndarray, after: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """Two frames (H, W, 3) as one, with the outline of `mask` (H, W) drawn on each."""
+    outlines, _ = cv2.findContours(
+        mask.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE
+    )
+    width = max(1, round(len(before) / 360))
+    halves = (
+        cv2.drawContours(frame.copy(), outlines, -1, colour, width, cv2.LINE_AA)
+        for frame, colour in ((before, _RED), (after, _GREEN))
+    )
+    return np.hstack(list(halves))
