@@ -14,6 +14,8 @@ BAKED = Path(__file__).parents[1] / "assets" / "anny.safetensors"
 SHAPE_NAMES = ("femininity", "weight", "muscle")
 """0 is an average adult of 1.70 m, and -1 and 1 are the ends of Anny's own range."""
 
+_BREAST, _BREAST_RADIUS = torch.tensor([0.085, 1.235, 0.14]), 0.11  # metres, in the baked pose
+
 # fmt: off
 _FACE_LANDMARKS = [
     212, 207, 206, 205, 209, 6968, 6964, 6965, 6966, 6971, 132, 131, 201, 294, 344, 313, 312, 7060,
@@ -96,7 +98,12 @@ def _skin_weights() -> Tensor:
 @lru_cache(maxsize=2)
 def _weighted(*shape: float) -> Tensor:
     """(V, 52 * 4): each vertex, in homogeneous form, times its weight for each joint."""
-    points = torch.nn.functional.pad(_shaped("vertices", torch.tensor(shape)), (0, 1), value=1)
+    average, feminine = _baked()["vertices"][:2]
+    # Anny's average is half a woman's bust. Ours has a man's chest up to a femininity of 0.
+    offsets = (torch.stack([average[:, 0].abs(), *average.T[1:]], 1) - _BREAST).norm(dim=1)
+    bust = (-((offsets / _BREAST_RADIUS) ** 4)).exp()[:, None] * feminine
+    points = _shaped("vertices", torch.tensor(shape)) + (abs(shape[0]) - 1) * bust
+    points = torch.nn.functional.pad(points, (0, 1), value=1)
     return (_skin_weights()[..., None] * points[:, None]).flatten(1)
 
 
