@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from remove_diffusers.tracking.tracklets import Tracklet, colour_distance, median_colours
+from remove_diffusers.tracking.tracklets import Tracklet, colour_distance, is_clear, median_colours
 
 _MIN_DURATION = 0.3  # seconds; a shorter track is a false detection
 _COLOUR_TOLERANCE = 0.2  # RGB distance, with channels from 0 to 1
@@ -27,7 +27,9 @@ def join_tracklets(tracklets: list[Tracklet], fps: float, length: int) -> list[T
             people.append(tracklet)
             appearances.append(colours)
     shortest = min(_MIN_DURATION * fps, length / 2)
-    return sorted((p for p in people if len(p) >= shortest), key=_total_area, reverse=True)
+    people = sorted((p for p in people if len(p) >= shortest), key=_total_area, reverse=True)
+    # A generated body may never be clear, so the largest stays in any case.
+    return people[:1] + [person for person in people[1:] if is_clear(person.values())]
 
 
 def _total_area(tracklet: Tracklet) -> float:

@@ -1,6 +1,6 @@
 """One pass over a video that tracks its people, their hands and its camera."""
 
-from collections.abc import Iterator
+import math
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import cycle
 
@@ -12,6 +12,7 @@ from remove_diffusers.camera.pinhole import Size
 from remove_diffusers.tracking.crops import Crop
 from remove_diffusers.tracking.egomotion import EgomotionTracker
 from remove_diffusers.tracking.hands import HAND_LANDMARKS, HandEstimator
+from remove_diffusers.tracking.lines import Lines, find_segments
 from remove_diffusers.tracking.models import LandmarkModels
 from remove_diffusers.tracking.pose import Detection, PersonDetector, PoseEstimator
 from remove_diffusers.tracking.reidentification import join_tracklets
@@ -21,6 +22,7 @@ from remove_diffusers.video import Video
 
 _LONGEST_SIDE = 1920  # the models see 256 pixels of a person, so more only costs memory
 _SEARCHES_A_SECOND = 8
+_LINE_FRAMES = (0, 0.6)  # shares of the clip at which the background is searched for lines
 _DEFAULT_FOCAL = 0.9  # of the picture's longer side: a 58 degree view, as from a phone
 
 
@@ -32,36 +34,39 @@ def track_people(video: Video, models: LandmarkModels | None = None) -> Tracking
     builder = TrackletBuilder(PoseEstimator(models), video.fps, size)
     detector, hand_estimator = PersonDetector(models), HandEstimator(models)
     camera = EgomotionTracker(video.size)
-    regions, period = _search_regions(size), max(1, round(video.fps / _SEARCHES_A_SECOND))
+    sweep, period = _search_regions(size), max(1, round(video.fps / _SEARCHES_A_SECOND))
+    # Even a single picture is searched everywhere once.
+    regions, at_once = cycle(sweep), math.ceil(len(sweep) / math.ceil(len(video) / period))
     hands: dict[Detection, Future[np.ndarray]] = {}
-    camera_updates = []
+    camera_updates, segments = [], {}
+    searched_for_lines = {int(len(video) * share) for share in _LINE_FRAMES}
     frames = progress.track(video.resampled(size=size), "Tracking people", len(video))
 
     # Each landmark crop depends on the frame before. The rest runs on a second thread.
     with ThreadPoolExecutor(1) as worker:
         for index, frame in enumerate(frames):
-            region = next(regions) if index % period == 0 else None
-            found = worker.submit(detector, frame, region) if region else None
+            searched = [next(regions) for _ in range(at_once)] if index % period == 0 else []
+            proposals = [worker.submit(detector, frame, region) for region in searched]
             builder.advance(frame)
-            if region and found:
-                for crop in found.result():
-                    builder.try_start(crop)
-                if not builder.in_view:  # the detector needs a face, and a back has none
-                    builder.try_start(region._replace(side=1.25 * min(region.side, size[1])))
-                for person in builder.in_view[:2]:
-                    hands[person] = worker.submit(hand_estimator, frame, person)
+            for region, found in zip(searched, proposals, strict=True):
+                builder.search(region, found.result())
+            for person in builder.in_view if searched else ():
+                hands[person] = worker.submit(hand_estimator, frame, person)
             boxes = np.array([person.boxes for person in builder.in_view]) / scale
             camera_updates.append(worker.submit(camera.update, frame, boxes))
+            if index in searched_for_lines:
+                segments[index] = worker.submit(find_segments, frame, scale * boxes)
     for update in camera_updates:
         update.result()
 
     tracklets = join_tracklets(builder.tracklets, video.fps, len(video))
     people = [_stack(tracklet, hands, len(video), scale) for tracklet in tracklets]
     egomotion = camera.solve(_DEFAULT_FOCAL * max(video.size))
-    return Tracking(people, egomotion, video.fps, video.size, tracklets, size)
+    lines = Lines.of({index: found.result() for index, found in segments.items()}, egomotion)
+    return Tracking(people, egomotion, video.fps, video.size, tracklets, size, lines)
 
 
-def _search_regions(size: Size) -> Iterator[Crop]:
+def _search_regions(size: Size) -> list[Crop]:
     """The whole picture, alternating with tiles in which small people can be detected."""
     width, height = size
     whole = Crop(width / 2, height / 2, max(size))
@@ -72,7 +77,7 @@ def _search_regions(size: Size) -> Iterator[Crop]:
         for x in np.roll(xs, -1)
         for y in ys
     ]
-    return cycle([region for part in parts for region in (whole, part)])
+    return [region for part in parts for region in (whole, part)]
 
 
 def _stack(
@@ -92,5 +97,10 @@ def _stack(
         if detection in hands:
             fingers[index] = torch.from_numpy(hands[detection].result())
     return Track(
-        seen, stacked("points") / scale, stacked("points_3d"), stacked("visibility"), fingers
+        seen,
+        stacked("points") / scale,
+        stacked("points_3d"),
+        stacked("visibility"),
+        fingers,
+        stacked("heat"),
     )

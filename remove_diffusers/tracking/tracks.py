@@ -10,6 +10,7 @@ from torch import Tensor
 from remove_diffusers.camera.pinhole import Camera, Size
 from remove_diffusers.series import fill_gaps
 from remove_diffusers.tracking.egomotion import Egomotion
+from remove_diffusers.tracking.lines import Lines
 from remove_diffusers.tracking.pose import LANDMARK, MASK_SIDE
 from remove_diffusers.tracking.tracklets import Tracklet
 
@@ -26,6 +27,7 @@ class Track:
     points_3d: Tensor  # (T, 33, 3) metres from between the hips, in the camera's axes
     visibility: Tensor  # (T, 33) from 0 to 1; 0 outside the picture
     hands: Tensor  # (T, 2, 21, 3) as `HandEstimator` gives them; NaN in most frames
+    heat: Tensor  # (T, 33) the heatmap's peak: over 0.8 where a joint is sharp, under 0.5 a guess
 
     def without(self, broken: Tensor) -> "Track":
         """With the landmarks marked in `broken` (T, 33) interpolated from the frames around them.
@@ -48,6 +50,7 @@ class Track:
             points=filled(self.points),
             points_3d=filled(self.points_3d),
             visibility=visibility * self.seen[:, None],
+            heat=fill_gaps(self.heat, sound).where(replaced[..., 0], self.heat),
             hands=self.hands.masked_fill(lost_hands, torch.nan),
         )
 
@@ -60,6 +63,7 @@ class Tracking:
     size: Size
     _tracklets: list[Tracklet]
     _tracked_size: Size  # of the frames that the tracklets' crops refer to
+    lines: Lines
 
     def mask(self, frame: int, size: Size | None = None, person: int | None = None) -> Tensor:
         """(H, W) bool: one person's pixels or everyone's, scaled and cropped to `size`."""
