@@ -14,11 +14,12 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
 import roma
 import torch
 from motion_scores import limbs, print_means, read_limbs, scores
 
-from remove_diffusers import recover_motion
+from remove_diffusers import Motion, recover_motion
 from remove_diffusers.body import AnnyBody
 from remove_diffusers.motion.prior.network import KEY_NAMES, LIMB_KEYS
 from remove_diffusers.tracking import LANDMARK, LandmarkModels
@@ -32,18 +33,22 @@ def lab(folder: Path) -> None:
         for peer in sorted(set(trial.glob("*.npz")) - {trial / "reference.npz"}):
             rows[peer.stem].append(scores(read_limbs(peer), truth))
         recovery = recover_motion(video)
-        motions = (
-            recover_motion(video, refine=False, tracking=recovery.tracking).motion,
-            recovery.motion,
-            recover_motion(video.resampled(fps=16)).motion,
-        )
-        raw, ours, slow = (limbs(m.joints, m.joint_names, m.fps) for m in motions)
-        rows["ours, unrefined"].append(scores(raw, truth))
-        rows["ours"].append(scores(ours, truth))
+        raw = recover_motion(video, refine=False, tracking=recovery.tracking).motion
+        for label, motion in (("ours, unrefined", raw), ("ours", recovery.motion)):
+            found = scores(limbs(motion.joints, motion.joint_names, motion.fps), truth)
+            rows[label].append(found | _camera_scores(motion, trial / "reference.npz"))
         rows[f"ours, {trial.name}"].append(rows["ours"][-1])
-        rows[f"16 fps against full, {trial.name}"].append(scores(slow, ours))
     for label, results in sorted(rows.items()):
         print_means(label, results)
+
+
+def _camera_scores(motion: Motion, reference: Path) -> dict[str, float]:
+    """The error of the vertical, where the reference has one in the first frame's camera axes."""
+    with np.load(reference) as data:
+        if "up" not in data:
+            return {}
+        cosine = motion.camera.world_to_camera[0, :3, 1].numpy() @ data["up"]
+    return {"up_degrees": float(np.degrees(np.arccos(cosine.clip(max=1))))}
 
 
 def clips(folder: Path) -> None:
@@ -55,15 +60,16 @@ def clips(folder: Path) -> None:
         turn = roma.rotmat_geodesic_distance(pelvis[1:], pelvis[:-1]).max().rad2deg() * motion.fps
         body = AnnyBody()
         lowest = body.vertices(motion)[:, body.rest_vertices(motion)[:, 1] < 0.1, 1].min()
-        joints = [motion.joint_names.index(name) for name in names]
-        drawn = motion.camera.project(motion.joints)[0, joints]
+        joints = motion.joints[:, [motion.joint_names.index(name) for name in names]]
         landmarks = [LANDMARK[name] for name in names]
-        tracked, visible = track.points[0, landmarks], track.visibility[0, landmarks] > 0.5
-        misses = 100 * (drawn - tracked).norm(dim=-1) / motion.camera.size[1]
+        misses = (motion.camera.project(joints) - track.points[:, landmarks]).norm(dim=-1)
+        heights = 1.7 * motion.camera.K[:, 0, 0] / motion.camera.to_camera(joints)[..., 2].mean(1)
+        worst = 100 * (misses * (track.visibility[:, landmarks] > 0.8)).amax(1) / heights
         print(
             f"{path.stem:24} people {recovery.report['people']}  fastest turn {turn:4.0f} deg/s",
             f"lowest foot {100 * lowest:4.1f} cm",
-            f"frame 0's worst visible joint {(misses * visible).max():4.1f}% of the height off",
+            f"worst joint in frame 0 {worst[0]:4.1f}%",
+            f"and in 95% of frames {worst[track.seen].quantile(0.95):4.1f}% of the height",
             sep="  ",
         )
 

@@ -15,7 +15,7 @@ from remove_diffusers.tracking import Tracking
 _FRAMES = 5
 _PIXELS_A_METRE = 120
 _CLOTHES = 1.08  # hair and clothes make a silhouette about this much larger than the body's
-_HEAVIEST = 2.5  # past Anny's own range, which spans only 7% of the silhouette
+_BELIEVED = 0.4  # of the estimate; loose clothes read as weight
 _HEAVIER = torch.eye(len(SHAPE_NAMES))[SHAPE_NAMES.index("weight")]
 
 
@@ -39,8 +39,7 @@ def fitted_shape(motion: Motion, camera: Camera, tracking: Tracking, person: int
         near = cv2.dilate(most, np.ones((9, 9), np.uint8))
         area = (tracking.mask(frame, view.size, person).numpy() * near).sum() / _CLOTHES
         weights.append(2 * (area - least.sum()) / max(1, int(most.sum()) - int(least.sum())) - 1)
-    # Loose clothes read as weight, so the estimate is shrunk towards the average.
-    return float(np.clip(0.4 * np.median(weights), -1, _HEAVIEST)) * _HEAVIER
+    return float(np.clip(_BELIEVED * np.median(weights), -1, 1)) * _HEAVIER
 
 
 def _silhouette(pixels: Tensor, faces: Tensor, size: tuple[int, int]) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""A standing pose for the half of a body that stays out of the picture.
+"""A standing pose for the half of a body that stays hidden or out of the picture.
 
 The lifter alone predicts the mean of all possible poses there, which is a crouch.
 """
@@ -11,9 +11,11 @@ from torch.nn.functional import normalize
 
 from remove_diffusers.body.skeleton import SIDES
 from remove_diffusers.motion.prior.network import KEY_NAMES, Prediction
+from remove_diffusers.motion.resampled_track import ResampledTrack
 from remove_diffusers.series import fill_gaps, smooth
 from remove_diffusers.tracking import LANDMARK
 
+_MIN_CONFIDENCE = 0.2  # visibility times heat; legs under a gown have about 0.1
 # Metres outwards, up and forwards from between the hips.
 _LEGS = {"knee": (0.1, -0.41, 0.02), "ankle": (0.1, -0.83, 0), "ball": (0.12, -0.88, 0.14)}
 _TOP = {
@@ -27,13 +29,16 @@ _TOP = {
 
 
 def standing_where_hidden(
-    prediction: Prediction, view: Tensor, visibility: Tensor, seen: Tensor, fps: float
+    prediction: Prediction, view: Tensor, observed: ResampledTrack, fps: float
 ) -> Prediction:
-    """`view` (T, 3, 3) rotates world axes into the prediction's. `visibility` is (T, 33)."""
+    """`view` (T, 3, 3) rotates world axes into the prediction's."""
+    confidence = observed.visibility * observed.heat
 
     def hidden(*parts: str) -> Tensor:
         landmarks = [LANDMARK[f"{side}_{part}"] for side in SIDES for part in parts]
-        unseen = fill_gaps((visibility[:, landmarks].amax(1) < 0.1).float(), seen)
+        unseen = fill_gaps(
+            (confidence[:, landmarks].amax(1) < _MIN_CONFIDENCE).float(), observed.seen
+        )
         return (2 * smooth(unseen, 0.4 * fps) - 1).clamp(min=0)[:, None]
 
     joints, spread = prediction.joints @ view, prediction.spread.clone()

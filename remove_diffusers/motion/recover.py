@@ -4,15 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import roma
 import torch
+from torch import Tensor
+from torch.nn.functional import normalize
 
 from remove_diffusers.body.skeleton import BODY_JOINTS
 from remove_diffusers.camera.pinhole import Camera
 from remove_diffusers.errors import InputError
 from remove_diffusers.faults import Fault, corrected_track, find_faults, listed
 from remove_diffusers.motion.body_shape import fitted_shape
-from remove_diffusers.motion.directions import swing
+from remove_diffusers.motion.calibration import Calibration
 from remove_diffusers.motion.fault_report import Report
 from remove_diffusers.motion.fitting.result import (
     above_floor,
@@ -25,8 +26,9 @@ from remove_diffusers.motion.fitting.state import State
 from remove_diffusers.motion.hands import finger_rotations, wrist_term
 from remove_diffusers.motion.image_fit import fit_and_repair, fit_to_landmarks
 from remove_diffusers.motion.key_joints import presence
-from remove_diffusers.motion.lifting import ResampledTrack, camera_positions, lift
+from remove_diffusers.motion.lifting import lift
 from remove_diffusers.motion.motion import Motion
+from remove_diffusers.motion.resampled_track import ResampledTrack
 from remove_diffusers.progress import Timings
 from remove_diffusers.tracking import LandmarkModels, Track, Tracking, track_people
 from remove_diffusers.video import read_video
@@ -41,6 +43,14 @@ class Recovery:
     track: Track  # the person who was followed
     report: Report
     faults: list[Fault]  # theirs, as the report lists them
+
+
+@dataclass(frozen=True, eq=False)
+class _World:
+    """What the subject's fit fixes for everyone else."""
+
+    calibration: Calibration
+    origin: Tensor  # (3,) on the floor, from the first frame's camera
 
 
 def recover_motion(
@@ -102,7 +112,7 @@ def _recover(
     people = len(tracking.people)
     check_subject(subject, people, video.name)
 
-    recoveries, camera = {}, None
+    recoveries, world = {}, None
     others = [person for person in range(people) if everyone and person != subject]
     if refine and faults is None:
         with seconds.step("faults"):
@@ -111,7 +121,7 @@ def _recover(
         own = [fault for fault in faults or () if refine and fault.person == person]
         track = corrected_track(tracking.people[person], own)
         with seconds.step("fitting"):
-            motion, repairs, camera = _fit(track, tracking, person, refine, camera)
+            motion, repairs, world = _fit(track, tracking, person, refine, world)
         repairs |= listed(own, video.fps) if refine else {}
         report = {"people": people, "subject": person, **repairs, "seconds": seconds}
         recoveries[person] = Recovery(motion, tracking, tracking.people[person], report, own)
@@ -120,20 +130,22 @@ def _recover(
 
 @one_thread()
 def _fit(
-    track: Track, tracking: Tracking, person: int, refine: bool, camera: Camera | None
-) -> tuple[Motion, Report, Camera]:
-    """`camera` is at the working rate. Without one, this person sets the world."""
+    track: Track, tracking: Tracking, person: int, refine: bool, world: _World | None
+) -> tuple[Motion, Report, _World]:
+    """Without a `world`, this person sets it."""
     fps, rate = tracking.fps, working_rate(tracking.fps)
     observed = ResampledTrack.of(track, tracking, rate)
-    lifted = lift(track, tracking, rate, refine, camera)
+    lifted = lift(track, tracking, rate, refine, world.calibration if world else None)
+    tilts = world is None and not lifted.calibration.from_lines
     if refine:
-        hands = wrist_term(track.hands, fps, rate, lifted.view)
-        state, repairs = fit_and_repair(observed, lifted, rate, hands)
+        hands = wrist_term(track.hands, fps, rate, lifted.landmark_view)
+        state, repairs = fit_and_repair(observed, lifted, rate, hands, tilts)
     else:
         state, repairs = fit_to_landmarks(observed, lifted, rate), {}
-    if camera is None:
-        state, camera = _levelled(state, lifted.camera)
-    motion = _scaled_to_floor(state, camera, rate).resampled(fps, len(track.seen))
+    if world is None:
+        state, world = _levelled(state, lifted.calibration)
+    motion = _placed(state, world, world.calibration.camera(observed), rate)
+    motion = motion.resampled(fps, len(track.seen))
     assert motion.camera is not None
     fingers = finger_rotations(track.hands, fps)
     motion = replace(
@@ -143,28 +155,30 @@ def _fit(
         present=presence(track.seen, fps),
         refined=refine,
     )
-    return above_floor(motion) if refine and abs(state.floor[2]) < 1e-6 else motion, repairs, camera
+    return above_floor(motion) if refine else motion, repairs, world
 
 
-def _scaled_to_floor(state: State, camera: Camera, rate: float) -> Motion:
+def _levelled(state: State, calibration: Calibration) -> tuple[State, _World]:
+    """The same scene turned until its floor is level, with the origin under the person's start."""
+    a, b, c = state.floor.tolist()
+    normal, axes = normalize(torch.tensor([-a, 1, -b]), dim=0), calibration.axes
+    calibration = replace(calibration, up=axes @ normal)
+    turn = (calibration.axes.T @ axes).double()
+    root, floor = state.root @ turn.T, state.floor.new_tensor([0, 0, c * normal[1]])
+    state = replace(state, root=root, orientation=turn @ state.orientation, floor=floor)
+    return state, _World(calibration, torch.stack([root[0, 0], floor[2], root[0, 2]]))
+
+
+def _placed(state: State, world: _World, camera: Camera, rate: float) -> Motion:
     """Scaled about the camera, which keeps the picture, until the body's floor is the world's.
 
     Someone who would need an unlikely size is on another level, and stays 1.70 m tall.
     """
-    eye = camera_positions(camera).double()
-    scale = float(eye[:, 1].mean() / (eye[:, 1].mean() - state.floor[2]))
+    poses = camera.world_to_camera.inverse()
+    eye = poses[:, :3, 3].double()
+    scale = float((eye[:, 1].mean() - world.origin[1]) / (eye[:, 1].mean() - state.floor[2]))
     scale = scale if _SIZES[0] < scale < _SIZES[1] else 1
-    state = replace(state, root=state.root + (1 / scale - 1) * eye)
+    state = replace(state, root=state.root - eye + (eye - world.origin) / scale)
+    poses[:, :3, 3] -= world.origin
+    camera = replace(camera, world_to_camera=poses.inverse().contiguous())
     return replace(to_motion(state, rate, scale), camera=camera)
-
-
-def _levelled(state: State, camera: Camera) -> tuple[State, Camera]:
-    """The same scene with its floor at y = 0 and the person starting over the origin."""
-    a, b, c = state.floor.tolist()
-    turn = swing(torch.tensor([-a, 1, -b]), torch.tensor([0.0, 1, 0])).double()
-    x, _, z = state.root[0].tolist()
-    move = roma.Rigid(turn, -turn @ turn.new_tensor([x, a * x + b * z + c, z]))
-    poses = camera.world_to_camera @ move.inverse().to_homogeneous().float()
-    root, orientation = move[None].apply(state.root), turn @ state.orientation
-    state = replace(state, root=root, orientation=orientation, floor=torch.zeros_like(state.floor))
-    return state, replace(camera, world_to_camera=poses)

@@ -35,3 +35,28 @@ def test_lab_motion_is_recovered_within_centimetres(trial, pose, world, shared_d
     pose_error, world_error = errors_mm(motion, folder / "reference.npz")
     assert pose_error < pose
     assert world_error < world
+
+
+def test_a_man_is_followed_behind_someone_else_and_up_is_the_rooms(shared_data):
+    folder = shared_data / "gym" / "crossing"
+    recovery = recover_motion(read_video(folder / "video.mp4").resampled(fps=20))
+    assert recovery.report["people"] == 2
+    assert recovery.motion.present.all()
+    assert errors_mm(recovery.motion, folder / "reference.npz")[1] < 130  # 244 if he is lost
+    up = recovery.motion.camera.world_to_camera[0, :3, 1].numpy()
+    assert up @ np.load(folder / "reference.npz")["up"] > np.cos(np.radians(3))
+
+
+@pytest.mark.parametrize("name", ["real_two_people", "real_walk_sit"])
+def test_the_person_in_a_first_frame_alone_is_found(name, shared_data):
+    frame = next(iter(read_video(shared_data / "clips" / f"{name}.mp4")))
+    assert recover_motion(frame[None]).report["people"] == 1
+
+
+def test_a_portrait_gets_a_head_of_its_own_size(shared_data):
+    portrait = next(iter(read_video(shared_data / "portraits" / "face_light_woman.jpg")))
+    picture = np.pad(portrait, ((100, 0), (250, 250), (0, 0)), mode="edge")
+    motion = recover_motion(picture[None]).motion
+    pixels = dict(zip(motion.joint_names, motion.camera.project(motion.joints)[0], strict=True))
+    assert (pixels["head"] - torch.tensor([506, 400])).norm() < 120
+    assert pixels["pelvis"][1] > 1.5 * len(picture)

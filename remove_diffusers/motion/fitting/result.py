@@ -14,6 +14,8 @@ from remove_diffusers.motion.motion import Motion, plain_motion
 from remove_diffusers.motion.prior.network import KEY_NAMES
 
 MAX_MINUTES = 10  # the fit needs about 0.3 GB for each
+_MAX_SINK = 0.04  # metres
+_LEVEL_NOISE = 0.08  # metres by which the height of one floor seems to vary
 KEY_POINTS = [rig.POINT[name] for name in KEY_NAMES]
 
 
@@ -31,15 +33,18 @@ def working_rate(fps: float) -> float:
 
 
 def with_floor_height(state: State) -> State:
-    """With the floor at the usual height of the body's lowest point."""
+    """With the floor at the usual height of the body's lowest point, on the lowest level."""
     heights = terms.heights(state.pose()[1][:, terms.PADDED], state.floor)
-    usual = (heights - terms.PADDING).amin(1).quantile(0.3)
+    lowest = (heights - terms.PADDING).amin(1)
+    usual = lowest.quantile(0.3).minimum(lowest.quantile(0.03) + _LEVEL_NOISE)
     return replace(state, floor=state.floor + torch.tensor([0, 0, usual]))
 
 
 def above_floor(motion: Motion) -> Motion:
     """Raised wherever the feet of the mesh are under the floor."""
     sunk = (-AnnyBody().sole_heights(motion) - 0.01).clamp(min=0)
+    # Someone who is far under it is on a lower level, and raising them would leave the picture.
+    sunk = sunk.minimum(2 * _MAX_SINK - sunk).clamp(min=0)
     return replace(motion, root=motion.root + sunk[:, None] * torch.tensor([0, 1, 0]))
 
 

@@ -99,21 +99,44 @@ def reprojection(
 
     Errors beyond `tolerance` (T, 1, 1) standard deviations are taken for the tracker's mistakes.
     """
-    rays = (pixels - camera.K[:, None, :2, 2]) / camera.K[:, None, :1, 0]
 
     def term(window: Window) -> None:
-        view = camera[window.frames]
-        seen = view.to_camera(window.points[:, points])
-        depth = seen[..., 2:].clamp(min=0.2)
-        slope = seen[..., :2] / depth
-        error = weight[window.frames] * depth * (slope - rays[window.frames])
-        trust = _cauchy(error / tolerance[window.frames], 1)
-        axes = view.world_to_camera[:, None, :3, :3].double()
-        across = axes[..., :2, :] - slope[..., None] * axes[..., 2:, :]
-        across = (trust * weight[window.frames])[..., None] * across
-        window.add(trust * error, across @ window.derivatives[:, points])
+        error, across = _off_rays(window, points, camera, pixels)
+        scale = weight[window.frames]
+        scale = scale * _cauchy(scale * error / tolerance[window.frames], 1)
+        window.add(scale * error, scale[..., None] * across @ window.derivatives[:, points])
 
     return term
+
+
+def leash(points: list[int], camera: Camera, pixels: Tensor, weight: Tensor, reach: float) -> Term:
+    """Points show within `reach` metres of `pixels` (T, n, 2), with `weight` (T, n).
+
+    Unlike `reprojection`, the pull does not fade with distance (Huber's loss).
+    """
+
+    def term(window: Window) -> None:
+        error, across = _off_rays(window, points, camera, pixels)
+        distance = error.norm(dim=-1, keepdim=True).clamp(min=1e-9)
+        excess = (distance - reach).clamp(min=0)
+        scale = weight[window.frames, :, None] * (excess > 0) * _cauchy(excess, reach).sqrt()
+        if scale.any():
+            outward = (scale * error / distance)[..., None, :] @ across
+            window.add(scale * excess, outward @ window.derivatives[:, points])
+
+    return term
+
+
+def _off_rays(
+    window: Window, points: list[int], camera: Camera, pixels: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Metres (t, n, 2) from points to their pixels across the view, and the slope (t, n, 2, 3)."""
+    view = camera[window.frames]
+    rays = (pixels[window.frames] - view.K[:, None, :2, 2]) / view.K[:, None, :1, 0]
+    seen = view.to_camera(window.points[:, points])
+    depth = seen[..., 2:].clamp(min=0.2)
+    slope, axes = seen[..., :2] / depth, view.world_to_camera[:, None, :3, :3].double()
+    return depth * (slope - rays), axes[..., :2, :] - slope[..., None] * axes[..., 2:, :]
 
 
 def steps(points: list[int], targets: Tensor, whiten: Tensor) -> Term:

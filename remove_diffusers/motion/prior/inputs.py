@@ -47,11 +47,18 @@ class LifterInput:
     view: Tensor  # (T, ..., 3, 3) from the rays' axes to those of a camera aimed at the person
 
 
-def lifter_input(rays: Tensor, points_3d: Tensor, visibility: Tensor, rate: Tensor) -> LifterInput:
+def lifter_input(
+    rays: Tensor,
+    points_3d: Tensor,
+    visibility: Tensor,
+    rate: Tensor,
+    camera_velocity: Tensor | float = 0,
+) -> LifterInput:
     """From cues at 30 fps with their gaps filled, where `visibility` (T, ..., 21) is 0.
 
     `rays` (T, ..., 21, 3) are their directions, `points_3d` is the tracker's 3D estimate,
     and `rate` (...,) is the frame rate at which they were really seen.
+    `camera_velocity` (T, ..., 1, 3) is in m/s, in the rays' axes.
     """
     rays = normalize(rays, dim=-1)
     hips = middle(rays, "hip")
@@ -69,14 +76,15 @@ def lifter_input(rays: Tensor, points_3d: Tensor, visibility: Tensor, rate: Tens
     log_distance = (extent(points_3d[..., :2]) - extent(flat))[..., None]
     distance = smooth(log_distance, 10).exp()
     flat = (flat * distance[..., None]).clamp(-2, 2)
-    across = (_change(hips) @ view.mT)[..., 0, :2] * distance
+    carried = ((torch.zeros_like(hips) + camera_velocity) @ view.mT)[..., 0, :]
+    across = (_change(hips) @ view.mT)[..., 0, :2] * distance + carried[..., :2]
     features = [
         3 * flat.flatten(-2),
         3 * points_3d.flatten(-2),
         _change(flat).flatten(-2).asinh(),
         2 * visibility - 1,
         across.asinh(),
-        _change(smooth(log_distance, 2)).asinh(),
+        (_change(smooth(log_distance, 2)) + carried[..., 2:] / distance).asinh(),
         2 / distance.clamp(min=0.5),
         3 * view[..., 2, 1:2],
         (rate / FPS).clamp(max=1).log()[..., None].expand_as(distance),
