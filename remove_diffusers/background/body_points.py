@@ -12,7 +12,7 @@ from remove_diffusers.camera import Camera
 from remove_diffusers.motion import Motion
 
 _POINTS = 4000
-_TOUCHING = 0.03  # metres above the floor
+TOUCHING = 0.03  # metres above the floor
 _SAME_COLOUR = 20  # levels
 
 
@@ -52,7 +52,7 @@ class BodyPoints:
     @property
     def touching(self) -> Tensor:
         """(T, V) bool: on the floor."""
-        return self.points[..., 1] < _TOUCHING
+        return self.points[..., 1] < TOUCHING
 
 
 def locate(points: Tensor, camera: Camera) -> tuple[Tensor, Tensor, Tensor]:

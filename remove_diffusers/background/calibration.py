@@ -5,9 +5,9 @@ import math
 import torch
 from torch import Tensor
 
-from remove_diffusers.background.body_points import BodyPoints, locate
+from remove_diffusers.background.body_points import TOUCHING, BodyPoints, locate
 from remove_diffusers.background.filters import blur, dilate, resize, spread
-from remove_diffusers.background.surface import shrunk
+from remove_diffusers.background.surface import shrunk, world_rays
 from remove_diffusers.camera import Camera
 
 _FEWEST_CONTACTS = 12
@@ -15,6 +15,7 @@ _LARGEST_FLOOR_ERROR = 0.3  # in log depth; more than this is some object, not t
 _SLACK = 0.06  # in log depth; a body may sink this far into a floor or a seat
 _CLEARANCE = 1.08  # nothing is pushed farther off than this many times the body
 _FOREGROUND = 0.7  # of the nearest that the body comes
+_STEP = 1.15  # in depth, across an outline
 _FEWEST_VOTES = 0.2  # points a cell; a stray one is a mask's error
 _CELLS_ACROSS = 96  # corrections are smooth, so they are worked out on a coarse grid
 
@@ -44,7 +45,10 @@ def meet_feet(depth: Tensor, view: Camera, body: BodyPoints, reach: float) -> Te
     sigma = reach * _CELLS_ACROSS
     lowest = _gather(behind, cells, used, view, "amax")
     change = spread(lowest, stepped_on, sigma, fade=0.3 / (2 * math.pi * sigma**2))
-    return depth * resize(change, view.size).exp()
+    # Nothing is drawn nearer than the floor, or a wall behind the feet would grow a mound.
+    eyes, rays = world_rays(view, view.size)
+    floor = (eyes[0, 1] - TOUCHING).clamp(min=0) / (-rays[0, ..., 1]).clamp(min=1e-6)
+    return (depth * resize(change, view.size).exp()).maximum(depth.minimum(floor))
 
 
 def clear_body(depth: Tensor, view: Camera, body: BodyPoints) -> Tensor:
@@ -64,6 +68,9 @@ def clear_body(depth: Tensor, view: Camera, body: BodyPoints) -> Tensor:
         blur(_gather(torch.ones_like(behind), cells, votes, view, "sum"), 1.5)
         for votes in (wrong, buried & body.covered)
     )
+    # What hides a person has an outline. Where the estimate has none, the mask had only lost them.
+    outlines = dilate(depth, max(view.size) // 100) > _STEP * depth
+    agreeing = agreeing * dilate(resize(outlines, shrunk(view.size, _CELLS_ACROSS)) > 0, 12)
     is_error = against > 2 * agreeing + _FEWEST_VOTES
     # A wide, soft push leaves no outline. It is no larger than the error, so a door frame beside
     # a misjudged wall stays near, and it stops behind the body, so the distance stays as it is.
