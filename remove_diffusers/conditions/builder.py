@@ -111,6 +111,7 @@ class ConditionBuilder:
             depth_model = DepthModel(depth_model, device)
         if guides is not None and not any(guide.needs_background for guide in guides.values()):
             depth_model = None
+            clothed &= any(getattr(guide, "needs_outlines", False) for guide in guides.values())
         if not isinstance(landmark_models, LandmarkModels):
             landmark_models = LandmarkModels(landmark_models)
         if portrait is not None and not isinstance(portrait, Appearance):
@@ -147,7 +148,8 @@ class ConditionBuilder:
             and (video := self.timing.of_video(picture, motion)).is_picture
         ):
             models = replace(self.models, depth=None)
-            scene = Context().run(recover_scene, video, models, self.wishes)  # so no step is saved
+            bare = replace(self.wishes, clothed=False)
+            scene = Context().run(recover_scene, video, models, bare)  # so no step is saved
             check_view(scene, frame_scene(scene, self.camera, size or video.size)[0], self.camera)
 
     def recover(
@@ -172,7 +174,7 @@ class ConditionBuilder:
         options = RenderOptions(self.models.body, self.rasterizer, device, training)
         wishes = replace(self.wishes, mask=mask, background_depth=background_depth)
         if self.scene is None:
-            step = "people" if self.models.depth is None else "scene"
+            step = "scene" if self.models.depth else "outlines" if wishes.clothed else "people"
             scene = resumable(step, Scene, partial(recover_scene, video, self.models, wishes))
         else:
             scene = as_wished(load_scene(self.scene, video), video, wishes)

@@ -80,7 +80,7 @@ class Conditions(View):
     @cached_property
     def people_mask(self) -> Tensor:
         """(T, H, W) bool: the people as the depth has them, with clothes and hair."""
-        return self._whole(lambda view, frames: view.clothed(frames).mask)
+        return self._whole(lambda view, frames: view.people(frames))
 
     def depth_video(self, encoding: DepthEncoding | None = None) -> Tensor:
         """The depth as grey frames, uint8 (T, H, W, 3)."""

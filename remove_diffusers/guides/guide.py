@@ -14,6 +14,7 @@ class Guide(ABC):
     """One kind of guide video, in one encoding."""
 
     needs_background: ClassVar[bool] = False  # if no guide does, no depth model is loaded
+    needs_outlines: ClassVar[bool] = False  # it draws clothes, also with no background
     precise: ClassVar[bool] = False  # its levels are data, so its file is almost lossless
 
     @abstractmethod

@@ -91,6 +91,17 @@ class ShotRenderer:
             "draw_depth", frames, lambda _: self._dress(numbers, self.camera, *behind)
         )
 
+    def people(self, frames: slice) -> Tensor:
+        if self.shot.background is not None:
+            return self.clothed(frames).mask
+        numbers = torch.arange(frames.start, frames.stop)
+        empty = torch.tensor(torch.inf).expand(len(numbers), *self.camera.size[::-1])
+        return self._kept(
+            "draw_people",
+            frames,
+            lambda _: self._dress(numbers, self.camera, empty, empty < 0).mask,
+        )
+
     @cached_property
     def sample(self) -> DepthSample:
         count = len(self.camera)
@@ -132,7 +143,7 @@ class ShotRenderer:
         people = zip(*(each.meshes(frames) for each in self._clothed), strict=True)
         motions, things = [each.motion for each in self.shot.people], self.shot.things
         pictures = zip(depths.numpy(), masks, background.numpy(), seen.cpu().numpy(), strict=True)
-        limit = 1 - self._scenery.tolerance
+        limit = 1 - (self.shot.background.tolerance if self.shot.background else 0)
         for frame, bodies, (depth, mask, empty, wall) in zip(
             frames.tolist(), people, pictures, strict=True
         ):

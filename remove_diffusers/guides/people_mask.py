@@ -11,7 +11,9 @@ from remove_diffusers.guides.view import View
 
 @dataclass(frozen=True)
 class PeopleMaskGuide(Guide):
-    needs_background = precise = True  # furniture hides what is behind it
+    """Furniture hides people only if the scene was recovered with its background."""
+
+    needs_outlines = precise = True
 
     def draw(self, view: View) -> Iterator[Tensor]:
-        return (view.clothed(frames).mask.byte().mul_(255) for frames in view.chunks)
+        return (view.people(frames).byte().mul_(255) for frames in view.chunks)

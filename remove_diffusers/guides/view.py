@@ -138,6 +138,10 @@ class View:
     def clothed(self, frames: slice) -> Clothed:
         return self._renderer.clothed(frames)
 
+    def people(self, frames: slice) -> Tensor:
+        """The mask of `clothed`, which needs no background."""
+        return self._renderer.people(frames)
+
     @property
     def depth_sample(self) -> DepthSample:
         return self._renderer.sample

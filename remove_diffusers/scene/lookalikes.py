@@ -15,8 +15,11 @@ _ALIKE = 40  # levels between the colours of one thing
 
 
 def common_looks(sightings: list[Sighting]) -> list[Look]:
-    """The looks that most of these sightings share, if any do."""
-    looks, common = [each.look for each in sightings if each.look], list[Look]()
+    """The looks that most of these sightings share. Each must once show apart from everyone, or
+    it may be a knee or a frill."""
+    apart = [each.look for each in sightings if each.look and not each.touching]
+    apart, common = apart[:: len(apart) // 50 + 1], list[Look]()
+    looks = [x.look for x in sightings if x.look and any(_alike(x.look, look) for look in apart)]
     while looks and len(common) < _MOST_LOOKS:
         groups = ([x for x in looks if _alike(x, look)] for look in looks[:: len(looks) // 50 + 1])
         if len(group := max(groups, key=len)) < 2:

@@ -14,11 +14,13 @@ from remove_diffusers.progress import track
 from remove_diffusers.rendering import ClothedBody, Outlines, Things, depth_patch
 from remove_diffusers.rendering.limbs import Limbs
 from remove_diffusers.rendering.silhouettes import Silhouettes
+from remove_diffusers.scene.broken_parts import suspect_pixels
 from remove_diffusers.scene.people import Filmed
 from remove_diffusers.series import spans
 
 _PICTURE_ACROSS, _SIDE = 768, 160  # pixels
 _SWAY = 0.03  # metres that clothes in a broken frame may lie outside those of the sound ones
+_THICKEST_LIMB = 0.26  # metres across, in its clothes
 
 
 class PersonMasks(Protocol):
@@ -87,11 +89,20 @@ def _distances(mask: np.ndarray) -> np.ndarray:
     return cv2.distanceTransform((~mask).view(np.uint8), cv2.DIST_L2, 3)
 
 
+def _wider_than(mask: np.ndarray, width: float) -> np.ndarray:
+    """The part of `mask` that discs of `width` pixels cover from inside."""
+    cores = _distances(~mask) > width / 2
+    return _distances(cores) <= width / 2 + 1 if cores.any() else cores
+
+
 def _mended(outlines: Outlines, broken: torch.Tensor, body: Body, size: Size) -> Outlines:
-    """Each broken frame keeps only what the sound frames around it, posed as it is, account for."""
+    """Around its `broken` (T, 7) parts, a frame keeps only what the sound frames beside it, posed
+    as it is, account for, and what is too wide to be a limb."""
     motion = outlines.motion
     assert motion.camera is not None
-    sound = motion.present & ~broken & torch.from_numpy(outlines.mended.squares[:, 2] > 0)
+    sound = (
+        motion.present & ~broken.any(dim=1) & torch.from_numpy(outlines.mended.squares[:, 2] > 0)
+    )
     numbers = sound.nonzero()[:, 0]
     clothed = ClothedBody(body, motion, outlines if len(numbers) else None)
     camera = motion.camera.cropped((0, 0, *motion.camera.size), size)
@@ -110,8 +121,15 @@ def _mended(outlines: Outlines, broken: torch.Tensor, body: Body, size: Size) ->
         for frame in range(start, stop):
             carried = [silhouette(frame, worn) for worn in around or [None]]
             limbs = Limbs.of(motion, frame)
-            sway = _SWAY * limbs.focal * size[0] / limbs.depths.mean()
-            likely = _distances(np.logical_or.reduce(carried)) <= sway
-            kept = outlines.mended.mask(frame, size) & likely
-            parts[frame] = Silhouettes.of(kept | np.logical_and.reduce(carried), _SIDE)
+            metre = limbs.focal * size[0] / limbs.depths.mean()
+            filmed = outlines.mended.mask(frame, size)
+            likely = _distances(np.logical_or.reduce(carried)) <= _SWAY * metre
+            if not (broken[frame, 0] and around):
+                likely |= _wider_than(filmed, _THICKEST_LIMB * metre)
+            mended = (filmed & likely) | np.logical_and.reduce(carried)
+            if filmed.any():
+                mended = np.where(
+                    suspect_pixels(motion, frame, broken[frame], size), mended, filmed
+                )
+            parts[frame] = Silhouettes.of(mended, _SIDE)
     return replace(outlines, mended=Silhouettes.joined(parts))

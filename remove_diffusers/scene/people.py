@@ -10,6 +10,7 @@ from remove_diffusers.body import rest_offsets
 from remove_diffusers.camera import Camera
 from remove_diffusers.motion import Motion, recover_people
 from remove_diffusers.motion.motion import plain_motion
+from remove_diffusers.scene.broken_parts import PARTS, listed_parts
 from remove_diffusers.scene.retargeting import seen_by, starts_on, strays_from
 from remove_diffusers.tracking import LandmarkModels, Tracking
 from remove_diffusers.video import Video
@@ -23,7 +24,7 @@ class Filmed:
 
     number: int
     motion: Motion
-    broken: Tensor  # (T,) bool: their pixels do not show this motion
+    broken: Tensor  # (T, 7) bool: the `PARTS` whose pixels do not show this motion
     report: dict[str, Any] | None = None  # None for a motion that was given
 
 
@@ -37,7 +38,7 @@ def recover_filmed(
 ) -> list[Filmed]:
     """Everyone, the subject first. `given` is the subject's if its camera shows it on them."""
     tracks = tracking.people if tracking else []
-    sound = torch.zeros(len(footage), dtype=torch.bool)
+    sound = torch.zeros(len(footage), len(PARTS), dtype=torch.bool)
     own = given[: len(footage)] if given is not None and given.camera is not None else None
     if not tracks:
         return [Filmed(0, own or _nobody(footage, tracking), sound)]
@@ -50,19 +51,12 @@ def recover_filmed(
     people = {}
     if match is None or len(tracks) > 1:
         for number, each in enumerate(recover_people(footage, refine, subject, models, tracking)):
-            people[number] = Filmed(number, each.motion, _listed(each.report, footage), each.report)
+            broken = listed_parts(each.report.get("repairs", ()), len(footage), footage.fps)
+            people[number] = Filmed(number, each.motion, broken, each.report)
     if own and own.camera and match is not None:
         people = {n: replace(p, motion=seen_by(p.motion, own.camera)) for n, p in people.items()}
         people[match] = Filmed(match, own, strays_from(own, tracks[match]))
     return [people.pop(subject or 0), *people.values()]
-
-
-def _listed(report: dict[str, Any], footage: Video) -> Tensor:
-    """(T,) bool: the frames of the report's repairs."""
-    broken = torch.zeros(len(footage), dtype=torch.bool)
-    for repair in report.get("repairs", ()):
-        broken[round(repair["start"] * footage.fps) : round(repair["end"] * footage.fps)] = True
-    return broken
 
 
 def _nobody(footage: Video, tracking: Tracking | None) -> Motion:

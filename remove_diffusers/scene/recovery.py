@@ -163,7 +163,7 @@ def _recover_shot(
         )
         shot = replace(shot, background=background, plates=plates)
 
-    if wishes.clothed and is_drawn and (tracking or wishes.mask is not None):
+    if wishes.clothed and (tracking or wishes.mask is not None):
         if shot.background is not None and len(clip) > 1:
             with timings.step("things"):
                 plates = shot.plates or make_plates(clip, motions, masks, models.body)[0]

@@ -11,6 +11,7 @@ from remove_diffusers.background.surface import same_view
 from remove_diffusers.body.skeleton import JOINT, rest_joints
 from remove_diffusers.camera import Camera
 from remove_diffusers.motion import Motion
+from remove_diffusers.scene.broken_parts import PARTS
 from remove_diffusers.tracking import LANDMARK, Track
 
 _LIMB_JOINTS = [
@@ -88,9 +89,14 @@ def starts_on(motion: Motion, person: Track | Motion) -> bool:
 
 
 def strays_from(motion: Motion, track: Track) -> Tensor:
-    """(T,) bool: the frames in which a limb of `motion` is not where the video shows it."""
+    """(T, 7) bool, by `PARTS`: the limbs of `motion` that are not where the video shows them."""
     misses, weights = _misses(motion, track)
-    return ((misses > _MAX_MISS) & (weights > 0.5)).any(dim=1)
+    off = ((misses > _MAX_MISS) & (weights > 0.5)).unflatten(1, (4, 3)).any(dim=2)
+    broken = torch.zeros(len(off), len(PARTS), dtype=torch.bool)
+    broken[
+        :, [PARTS.index(name) for name in ("left arm", "left leg", "right arm", "right leg")]
+    ] = off
+    return broken
 
 
 def _misses(motion: Motion, person: Track | Motion) -> tuple[Tensor, Tensor]:

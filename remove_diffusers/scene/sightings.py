@@ -1,7 +1,7 @@
 """Patches of a frame that are neither people nor the background plate."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -55,6 +55,7 @@ class Sighting:
     rim: np.ndarray  # (N, 2) some places on its outline
     touching: bool  # a person's mask
     look: Look | None = None  # if its colour sets it apart from all around
+    blends: bool = False  # it is only the end of a larger patch of its colour on a person
 
     @classmethod
     def of(
@@ -172,8 +173,12 @@ def _patches(
         )
         contrast = cv2.absdiff(frame[place], plate[place])[patch > 0].max(axis=-1).mean()
         if changed[place][ring].mean() < _RESTLESS and now > max(before, _SHARP * contrast):
-            touching = bool((near & people[place]).any())
-            yield Sighting.of(index, mask, touching, _look(frame, mask, cv2.boundingRect(contour)))
+            beside, look = near & people[place], _look(frame, mask, cv2.boundingRect(contour))
+            sighting = Sighting.of(index, mask, bool(beside.any()), look)
+            if sighting.touching and look is None:
+                own, theirs = (np.median(frame[place][x], axis=0) for x in (patch > 0, beside))
+                sighting = replace(sighting, blends=np.abs(own - theirs).max() < _SAME_COLOUR)
+            yield sighting
 
 
 def _look(frame: np.ndarray, mask: np.ndarray, box: Sequence[int]) -> Look | None:

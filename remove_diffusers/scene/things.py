@@ -13,6 +13,7 @@ from remove_diffusers.rendering import Things
 from remove_diffusers.rendering.clothes import THICKNESS, joint_poses, rays_through
 from remove_diffusers.rendering.limbs import CARRIERS, HANDS, Limbs
 from remove_diffusers.rendering.silhouettes import Silhouettes
+from remove_diffusers.scene.broken_parts import PARTS
 from remove_diffusers.scene.lookalikes import common_looks, find_lookalikes
 from remove_diffusers.scene.people import Filmed
 from remove_diffusers.scene.sightings import Sighting, find_sightings
@@ -25,7 +26,9 @@ _FEWEST_SIGHTINGS = 4
 _LEAST_TRAVEL = 3.0  # its own radii
 _GRIP, _REACH = 0.1, 1.0  # metres from a hand, and from a body
 _ON_LIMB = 0.2  # metres from the middle of one
+_ALWAYS_HELD = 0.8  # of its sightings
 _CLEARANCE = 0.97  # of the background's depth
+_CARRYING = [index for index, part in enumerate(PARTS) if "foot" not in part]
 
 Row = tuple[int, Silhouettes, np.ndarray, tuple[int, int]]
 """A frame, and the outline, the pose and the holder that `Things` has for it."""
@@ -148,7 +151,7 @@ class _Behind:
 def _placed(path: list[Sighting], people: list[Filmed], behind: _Behind) -> list[Row]:
     """The rows of one path, or none if it is only flicker or a part of a broken person."""
     motion = people[0].motion
-    broken = torch.stack([each.broken for each in people], dim=1)
+    broken = torch.stack([each.broken[:, _CARRYING].any(dim=1) for each in people], dim=1)
     contacts = [_contact(sighting, people) for sighting in path]
     sound = [
         (sighting, contact)
@@ -157,6 +160,10 @@ def _placed(path: list[Sighting], people: list[Filmed], behind: _Behind) -> list
     ]
     if len(sound) < _shortest(motion.fps):
         return []
+
+    is_free = sum(not sighting.touching for sighting in path) >= _FEWEST_SIGHTINGS / 2
+    if not is_free and np.mean([sighting.blends for sighting in path]) > 0.5:
+        return []  # a hem or a hand that the mask missed
 
     looks = [behind.look(motion, s.frame, np.vstack([s.centre, s.rim])) for s in path]
     in_hand = [bool(s.touching and c and HANDS[c[1]]) for s, c in zip(path, contacts, strict=True)]
@@ -181,6 +188,8 @@ def _placed(path: list[Sighting], people: list[Filmed], behind: _Behind) -> list
     for sighting, contact, depth, grip in zip(
         path, contacts, depths.minimum(farthest), held, strict=True
     ):
+        if contact and broken[sighting.frame, contact[0]] and not (is_free or sighting.look):
+            continue  # it may be the broken limb
         pose, holder = _pose(sighting, motion, float(depth)), (-1, -1)
         if grip and contact and HANDS[contact[1]]:
             holder = contact[0], int(CARRIERS[contact[1]])
@@ -189,7 +198,7 @@ def _placed(path: list[Sighting], people: list[Filmed], behind: _Behind) -> list
         rows[sighting.frame] = sighting.frame, sighting.outline, pose, holder
 
     # A broken arm takes what it holds with it, so that keeps the grip of the frame beside.
-    for person in range(len(people)):
+    for person in range(len(people)) if held.float().mean() > _ALWAYS_HELD else ():
         for start, stop in spans(broken[:, person]):
             grips = [rows[t] for t in (start - 1, stop) if t in rows and rows[t][3][0] == person]
             for frame in range(start, stop) if grips else ():
