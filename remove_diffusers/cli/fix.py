@@ -28,6 +28,9 @@ def fix(
     compare: Annotated[
         Path | None, typer.Option(help="Also write before and after, side by side, to this .mp4.")
     ] = None,
+    subject: Annotated[
+        int | None, typer.Option(min=0, help="Mend only this person; 0 is the largest.")
+    ] = None,
     landmark_models: LandmarkModelsName = None,
 ) -> None:
     """Mend limbs that jump, vanish, double or stretch, bodies that flip and feet that slide."""
@@ -35,7 +38,9 @@ def fix(
     from remove_diffusers.reposing import fix_video
     from remove_diffusers.tracking import LandmarkModels
 
-    report = fix_video(video, out, mark or (), keep or (), compare, LandmarkModels(landmark_models))
+    report = fix_video(
+        video, out, mark or (), keep or (), compare, LandmarkModels(landmark_models), subject
+    )
     output.print(describe_faults(report) if report["people"] else "Found nobody in the video.")
     if report["repairs"]:
         output.print("Only the video's own pixels were used; a video model would finish the job.")

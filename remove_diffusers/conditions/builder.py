@@ -20,6 +20,8 @@ from remove_diffusers.conditions.clip import RecoveredClip
 from remove_diffusers.conditions.conditions import Conditions
 from remove_diffusers.conditions.outputs import Output
 from remove_diffusers.conditions.timing import Timing
+from remove_diffusers.errors import InputError
+from remove_diffusers.faults import Spans
 from remove_diffusers.files import PathLike
 from remove_diffusers.guides import Guide, RenderOptions
 from remove_diffusers.motion import Motion
@@ -74,6 +76,8 @@ class ConditionBuilder:
         clothed: Whether the depth has clothes, hair and things that move, or bare bodies alone.
         scene: A scene that was saved for the video, to draw with no network in place of recovering.
         refine: Whether to repair the faults of the video's motion.
+        mark: Spans to mend whatever is found there, such as (1.2, 1.5); see `faults.Span`.
+        keep: Spans in which no fault is listed or mended.
         start: Seconds to leave out at the beginning, of the video and of a given motion.
         frames: The most frames to draw.
         fps: The rate to draw at. By default the video's, or on a picture the motion's, up to 30.
@@ -93,6 +97,8 @@ class ConditionBuilder:
         *,
         subject: int | None = None,
         refine: bool = True,
+        mark: Spans = (),
+        keep: Spans = (),
         clothed: bool = True,
         scene: PathLike | None = None,
         start: float = 0.0,
@@ -109,7 +115,11 @@ class ConditionBuilder:
         device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
         if not callable(depth_model):
             depth_model = DepthModel(depth_model, device)
-        if guides is not None and not any(guide.needs_background for guide in guides.values()):
+        moves = self.camera is not None
+        if guides is not None and not any(
+            x.needs_background or (moves and isinstance(x, Guide) and x.needs_background_to_move)
+            for x in guides.values()
+        ):
             depth_model = None
             clothed &= any(getattr(guide, "needs_outlines", False) for guide in guides.values())
         if not isinstance(landmark_models, LandmarkModels):
@@ -122,7 +132,10 @@ class ConditionBuilder:
         motion = motion and self.timing.of_motion(motion)
         self.models = SceneModels(body or AnnyBody(), landmark_models, depth_model)
         self.rasterizer, self.device = load_rasterizer(rasterizer), device
-        self.wishes, self.scene = Wishes(motion, portrait, subject, refine, clothed), scene
+        if (mark or keep) and (motion is not None or scene is not None or not refine):
+            raise InputError("mark and keep are for a video whose own motion is being repaired.")
+        self.wishes = Wishes(motion, portrait, subject, refine, clothed, mark=mark, keep=keep)
+        self.scene = scene
 
     def check(self) -> None:
         """Raise now if a model cannot be had, or if Warp cannot start."""

@@ -17,6 +17,8 @@ from remove_diffusers.guides import (
     Guide,
     MeshGuide,
     PoseGuide,
+    RedrawMaskGuide,
+    ReposedGuide,
     View,
     view_keypoints,
 )
@@ -81,6 +83,16 @@ class Conditions(View):
     def people_mask(self) -> Tensor:
         """(T, H, W) bool: the people as the depth has them, with clothes and hair."""
         return self._whole(lambda view, frames: view.people(frames))
+
+    @cached_property
+    def reposed(self) -> Tensor:
+        """(T, H, W, 3) uint8: the video's own pixels, on the repaired or given motion."""
+        return ReposedGuide().frames(self)
+
+    @cached_property
+    def redraw_mask(self) -> Tensor:
+        """(T, H, W) bool: where a model should draw `reposed` again."""
+        return gathered((chunk > 0 for chunk in RedrawMaskGuide().chunks(self)), len(self))
 
     def depth_video(self, encoding: DepthEncoding | None = None) -> Tensor:
         """The depth as grey frames, uint8 (T, H, W, 3)."""

@@ -1,6 +1,6 @@
 """A fault of a video, as plain data."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -58,3 +58,16 @@ class Fault:
 
     def overlaps(self, start: float, stop: float) -> bool:
         return self.start < stop and start < self.stop
+
+
+def retimed(faults: list[Fault], shown: np.ndarray) -> list[Fault]:
+    """The faults of a video whose frames are these (T,) of the one that they were found in."""
+    kept = []
+    for fault in faults:
+        start, stop = np.searchsorted(shown, [fault.start, fault.stop]).tolist()
+        rows, site = (shown[start:stop] - fault.start).astype(int), fault.site
+        if start < stop:
+            site = site and replace(site, person_bits=site.person_bits[[0, *(rows + 1), -1]])
+            slide = None if fault.slide is None else fault.slide[rows]
+            kept.append(replace(fault, start=start, stop=stop, site=site, slide=slide))
+    return kept

@@ -54,6 +54,12 @@ def listed(faults: Iterable[Fault], fps: float) -> dict[str, list[dict[str, Any]
     return lists
 
 
+def later(item: dict[str, Any], seconds: float, sure: bool) -> dict[str, Any]:
+    """A shot's item, in the time of a video in which the shot starts at `seconds`."""
+    start, end = item["start"] + seconds, item["end"] + seconds
+    return item | entry(item["fault"], item["part"], start, end, item["person"], sure)
+
+
 def describe_faults(report: dict[str, Any]) -> str:
     """A report's lists, one sentence a line."""
     repairs, lines = report["repairs"], []

@@ -1,6 +1,6 @@
 """One pass over a video that looks for each person's faults."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from itertools import pairwise
 
 import torch
@@ -23,7 +23,7 @@ from remove_diffusers.video import Video
 def find_faults(
     video: Video,
     tracking: Tracking,
-    people: Iterable[int] | None = None,
+    people: Sequence[int] | None = None,
     mark: Spans = (),
     keep: Spans = (),
 ) -> list[Fault]:
@@ -32,9 +32,13 @@ def find_faults(
     Each `mark` span is a fault too. Nothing that reaches into a `keep` span is listed.
     """
     marked, kept = check_spans(mark, keep, video.duration)
+    if people:
+        marked = [x._replace(person=people[0]) if x.person is None else x for x in marked]
+    indices = [i for i in range(len(tracking.people)) if people is None or i in people]
     for span in marked:
         _check_in_view(span, tracking, len(video))
-    indices = range(len(tracking.people)) if people is None else people
+        if (span.person or 0) not in indices:
+            raise InputError(f"Person {span.person or 0} is marked, but is not the subject.")
     searches = [_Search(Person(tracking, index)) for index in indices]
     if searches and video.fps >= settings.SLOWEST_RATE:
         frames = progress.track(video, "Looking for faults", len(video))

@@ -12,7 +12,7 @@ _SECONDS = r"(\d{1,9}\.?\d{0,9}|\.\d{1,9})"
 
 
 class Span(NamedTuple):
-    """Seconds. With no `person`, a marked span is the largest one's and a kept span everyone's."""
+    """Seconds. With no `person`, a marked span is the subject's and a kept span everyone's."""
 
     start: float
     end: float
@@ -34,7 +34,7 @@ class Span(NamedTuple):
     def frames(self, fps: float, length: int) -> tuple[int, int]:
         """The start and stop of at least one frame."""
         start = min(round(self.start * fps), length - 1)
-        return start, min(max(round(self.end * fps), start + 1), length)
+        return start, max(round(min(self.end * fps, length)), start + 1)
 
 
 Spans = Sequence[str | Sequence[Any]]
@@ -62,3 +62,15 @@ def check_spans(mark: Spans, keep: Spans, duration: float) -> tuple[list[Span], 
             if same and span.start < other.end and other.start < span.end:
                 raise InputError(f"The span {span.start:g} to {span.end:g} s is marked and kept.")
     return marked, kept
+
+
+def spans_within(spans: Sequence[Span], frames: slice, fps: float, length: int) -> list[Span]:
+    """The parts of `spans` in these frames of a video, in seconds from the first of them."""
+    parts = []
+    for span in spans:
+        start, stop = span.frames(fps, length)
+        start, stop = max(start, frames.start), min(stop, frames.stop)
+        if start < stop:
+            begin, end = ((frame - frames.start) / fps for frame in (start, stop))
+            parts.append(span._replace(start=begin, end=end))
+    return parts

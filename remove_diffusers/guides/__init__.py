@@ -7,6 +7,8 @@ from remove_diffusers.guides.layers import Layers, RenderOptions
 from remove_diffusers.guides.mesh import MeshGuide
 from remove_diffusers.guides.people_mask import PeopleMaskGuide
 from remove_diffusers.guides.pose import PoseGuide
+from remove_diffusers.guides.redraw_mask import RedrawMaskGuide
+from remove_diffusers.guides.reposed import ReposedGuide
 from remove_diffusers.guides.skeleton_drawing import draw_pose
 from remove_diffusers.guides.view import View
 from remove_diffusers.guides.visibility import view_keypoints
@@ -20,7 +22,9 @@ __all__ = [
     "MeshGuide",
     "PeopleMaskGuide",
     "PoseGuide",
+    "RedrawMaskGuide",
     "RenderOptions",
+    "ReposedGuide",
     "View",
     "draw_pose",
     "view_keypoints",

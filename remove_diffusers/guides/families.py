@@ -5,6 +5,8 @@ from remove_diffusers.guides.guide import Guide
 from remove_diffusers.guides.mesh import MeshGuide
 from remove_diffusers.guides.people_mask import PeopleMaskGuide
 from remove_diffusers.guides.pose import PoseGuide
+from remove_diffusers.guides.redraw_mask import RedrawMaskGuide
+from remove_diffusers.guides.reposed import ReposedGuide
 
 
 def _guides(pose_style: str, depth: DepthEncoding) -> dict[str, Guide]:
@@ -13,6 +15,8 @@ def _guides(pose_style: str, depth: DepthEncoding) -> dict[str, Guide]:
         "depth": DepthGuide(depth),
         "pose": PoseGuide(pose_style),
         "people_mask": PeopleMaskGuide(),
+        "reposed": ReposedGuide(),
+        "redraw_mask": RedrawMaskGuide(),
     }
 
 

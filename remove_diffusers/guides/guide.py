@@ -15,6 +15,7 @@ class Guide(ABC):
 
     needs_background: ClassVar[bool] = False  # if no guide does, no depth model is loaded
     needs_outlines: ClassVar[bool] = False  # it draws clothes, also with no background
+    needs_background_to_move: ClassVar[bool] = False  # only from another camera
     precise: ClassVar[bool] = False  # its levels are data, so its file is almost lossless
 
     @abstractmethod

@@ -5,15 +5,18 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from remove_diffusers import progress
+from remove_diffusers.background.surface import same_view
 from remove_diffusers.camera import Box, Camera
 from remove_diffusers.guides.layers import Clothed, DepthSample, Layers, RenderOptions, ShotRenderer
 from remove_diffusers.progress import Timings
+from remove_diffusers.reposing import Scenery, ShotReposer
 from remove_diffusers.scene import Scene, Shot, resolve_camera
 from remove_diffusers.scene.framing import centre_window, cropped
-from remove_diffusers.video import Video
+from remove_diffusers.video import Video, read_video
 
 _CHUNK_PIXELS, _CHUNK_FRAMES = 4_000_000, 16  # the most that is drawn at once
 
@@ -25,6 +28,14 @@ class _Part:
     view: "View"
     start: int
     place: tuple[slice, slice]  # rows and columns; the rest is black bars
+
+
+@dataclass(frozen=True, eq=False)
+class Reposed:
+    """Some frames of the re-posed video."""
+
+    frames: Tensor  # (t, H, W, 3) uint8
+    mask: Tensor  # (t, H, W) bool, where a model should draw again
 
 
 class View:
@@ -51,6 +62,8 @@ class View:
             self._parts = list(map(self._part, scene.shots, self._windows))
         else:
             self._renderer = ShotRenderer(scene.shot, self.footage, camera, options, self.timings)
+            self._reposer = ShotReposer(scene.shot, video, options.body)
+            self._reposed: dict[tuple[int, int], Reposed] = {}  # the latest chunk
 
     def __len__(self) -> int:
         return self.span.stop - self.span.start
@@ -141,6 +154,36 @@ class View:
     def people(self, frames: slice) -> Tensor:
         """The mask of `clothed`, which needs no background."""
         return self._renderer.people(frames)
+
+    @property
+    def is_as_filmed(self) -> bool:
+        """Whether both the camera and the motion are the video's own."""
+        return same_view(self.camera, self.source_camera) and not self._reposer.has_given_motion
+
+    def reposed_chunk(self, frames: slice) -> Reposed:
+        if (key := (frames.start, frames.stop)) not in self._reposed:
+            self._reposed.clear()
+            scenery = None
+            if not same_view(self.camera, self.source_camera):
+                scenery = [each.cpu().numpy() for each in self.background(frames)]
+            with self.timings.step("draw_reposed"):
+                pictures, masks = zip(*self._repose(frames, scenery), strict=True)
+                stacked = (torch.from_numpy(np.stack(x)) for x in (pictures, masks))
+                self._reposed[key] = Reposed(*stacked)
+        return self._reposed[key]
+
+    def _repose(
+        self, frames: slice, scenery: list[np.ndarray] | None
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for index, frame in enumerate(self._reposer.mended(frames)):
+            if self.is_as_filmed:
+                mask = frame.mask.view(np.uint8) * np.uint8(255)
+                picture, mask = (self.framed(read_video([x]))[0] for x in (frame.after, mask))
+                yield picture, mask[..., 0] > 0
+            else:
+                behind = Scenery(*(x[index] for x in scenery)) if scenery else None
+                number = frames.start + index
+                yield self._reposer.reprojector.draw(number, frame, self.camera, behind)
 
     @property
     def depth_sample(self) -> DepthSample:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,13 @@ import numpy as np
 
 from remove_diffusers import progress
 from remove_diffusers.errors import InputError
-from remove_diffusers.faults import Spans, check_spans, find_faults, listed
+from remove_diffusers.faults import Spans, check_spans, find_faults, listed, spans_within
 from remove_diffusers.files import PathLike, refuse_overwrite
 from remove_diffusers.motion import recover_motion
 from remove_diffusers.motion.fitting.result import check_duration
+from remove_diffusers.motion.recover import check_subject
 from remove_diffusers.reposing.reposer import Frame, Reposer
+from remove_diffusers.scene import find_shots
 from remove_diffusers.tracking import LandmarkModels, track_people
 from remove_diffusers.video import Video, VideoSource, VideoWriter, read_video
 
@@ -27,20 +30,24 @@ class MendedVideo:
     """Get one from `mend_video`. Its frames are made as they are read."""
 
     source: Video
-    people: int
-    _reposer: Reposer
+    people: int  # the most in one shot
+    _shots: list[tuple[int, Reposer]]  # each with its first frame
 
     def __iter__(self) -> Iterator[Frame]:
-        return progress.track(self._reposer.frames(), "Re-posing", len(self.source))
+        frames = chain.from_iterable(reposer.frames() for _, reposer in self._shots)
+        return progress.track(frames, "Re-posing", len(self.source))
 
     @property
     def report(self) -> dict[str, Any]:
         """The "people", "repairs" and "unsure". A repair is not "mended" if beyond re-posing."""
-        faults = self._reposer.faults
-        lists = listed(faults, self.source.fps)
-        for entry, fault in zip(lists["repairs"], (f for f in faults if f.sure), strict=True):
-            entry["mended"] = self._reposer.can_mend(fault)
-        return {"people": self.people, **lists}
+        report: dict[str, Any] = {"people": self.people, "repairs": [], "unsure": []}
+        for start, reposer in self._shots:
+            for fault in reposer.faults:
+                moved = replace(fault, start=fault.start + start, stop=fault.stop + start)
+                mended = {"mended": reposer.can_mend(fault)} if fault.sure else {}
+                for key, items in listed([moved], self.source.fps).items():
+                    report[key] += [item | mended for item in items]
+        return report
 
     def write(self, out: PathLike, compare: PathLike | None = None) -> None:
         """With the source's sound. `compare` is a second file: before and after, side by side."""
@@ -53,23 +60,36 @@ class MendedVideo:
 
 
 def mend_video(
-    video: VideoSource, mark: Spans = (), keep: Spans = (), models: LandmarkModels | None = None
+    video: VideoSource,
+    mark: Spans = (),
+    keep: Spans = (),
+    models: LandmarkModels | None = None,
+    subject: int | None = None,
 ) -> MendedVideo:
-    """Find the faults of everyone in `video`, and repair the motion of those who have any.
+    """Find the faults in each shot of `video`, and repair the motion of those who have any.
 
     `mark` spans are mended whatever is found there, and `keep` spans are left alone; see `Span`.
+    With a `subject` (0 is the largest in each shot), nobody else is touched.
     """
-    source = read_video(video, exact=True)
+    source, models = read_video(video, exact=True), models or LandmarkModels()
     check_duration(source.duration)
-    check_spans(mark, keep, source.duration)
-    tracking = track_people(source, models)
-    faults = find_faults(source, tracking, mark=mark, keep=keep)
-    bridged = {fault.person for fault in faults if fault.sure and fault.slide is None}
-    motions = {
-        person: recover_motion(source, True, person, tracking=tracking, faults=faults).motion
-        for person in bridged
-    }
-    return MendedVideo(source, len(tracking.people), Reposer(source, faults, motions))
+    spans = check_spans(mark, keep, source.duration)
+    shots, most = [], 0
+    for cut in find_shots(source):
+        clip = source[cut.frames]
+        tracking = track_people(clip, models)
+        mark, keep = (spans_within(x, cut.frames, source.fps, len(source)) for x in spans)
+        faults = find_faults(clip, tracking, None if subject is None else [subject], mark, keep)
+        bridged = {fault.person for fault in faults if fault.sure and fault.slide is None}
+        motions = {
+            person: recover_motion(clip, True, person, tracking=tracking, faults=faults).motion
+            for person in bridged
+        }
+        shots.append((cut.frames.start, Reposer(clip, faults, motions)))
+        most = max(most, len(tracking.people))
+    if subject is not None:
+        check_subject(subject, most, source.name)
+    return MendedVideo(source, most, shots)
 
 
 def fix_video(
@@ -79,11 +99,12 @@ def fix_video(
     keep: Spans = (),
     compare: PathLike | None = None,
     models: LandmarkModels | None = None,
+    subject: int | None = None,
 ) -> dict[str, Any]:
     """`mend_video` and its `write`, with the paths checked first. Returns the report."""
     source = read_video(video, exact=True)
     _writers(source, out, compare)
-    mended = mend_video(source, mark, keep, models)
+    mended = mend_video(source, mark, keep, models, subject)
     mended.write(out, compare)
     return mended.report
 

@@ -19,3 +19,9 @@ HOPELESS = 0.5  # share of the broken part on which the two sound frames may dis
 
 PROP_SIDE = 192  # pixels across the pictures in which props are followed
 PROP_SPEED = 0.25  # a second
+
+# Another camera or motion.
+OUTLINE_MARGIN = 0.09  # of the root of the people's area: their hair and blur beyond their outline
+HOLE_MARGIN = 0.004  # of the picture's longer side
+SEEN_DEPTH = 0.05  # metres behind the filmed surface within which a point counts as seen
+FAR = 100.0  # metres to a background whose depth is not known

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from remove_diffusers.body import rest_offsets
 from remove_diffusers.camera import Camera
+from remove_diffusers.faults import Fault
 from remove_diffusers.motion import Motion, recover_people
 from remove_diffusers.motion.motion import plain_motion
 from remove_diffusers.scene.broken_parts import PARTS, listed_parts
@@ -35,6 +36,7 @@ def recover_filmed(
     subject: int | None,
     refine: bool,
     models: LandmarkModels,
+    faults: list[Fault] | None = None,
 ) -> list[Filmed]:
     """Everyone, the subject first. `given` is the subject's if its camera shows it on them."""
     tracks = tracking.people if tracking else []
@@ -50,7 +52,8 @@ def recover_filmed(
     subject = subject if match is None else match
     people = {}
     if match is None or len(tracks) > 1:
-        for number, each in enumerate(recover_people(footage, refine, subject, models, tracking)):
+        recovered = recover_people(footage, refine, subject, models, tracking, faults)
+        for number, each in enumerate(recovered):
             broken = listed_parts(each.report.get("repairs", ()), len(footage), footage.fps)
             people[number] = Filmed(number, each.motion, broken, each.report)
     if own and own.camera and match is not None:

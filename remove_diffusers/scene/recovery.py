@@ -18,6 +18,7 @@ from remove_diffusers.background import (
 from remove_diffusers.body import Body
 from remove_diffusers.camera import Size
 from remove_diffusers.errors import InputError
+from remove_diffusers.faults import Spans, check_spans, find_faults, spans_within
 from remove_diffusers.motion import Motion
 from remove_diffusers.motion.recover import check_subject
 from remove_diffusers.progress import Timings
@@ -30,7 +31,7 @@ from remove_diffusers.scene.outlines import PersonMasks, find_outlines
 from remove_diffusers.scene.people import recover_filmed
 from remove_diffusers.scene.replacing import given_in_shot, on_video, placement, with_motion
 from remove_diffusers.scene.reporting import scene_report
-from remove_diffusers.scene.scene import Person, Scene, Shot
+from remove_diffusers.scene.scene import AsFilmed, Person, Scene, Shot
 from remove_diffusers.scene.things import find_things
 from remove_diffusers.tracking import LandmarkModels, Tracking, track_people
 from remove_diffusers.video import Video
@@ -61,11 +62,14 @@ class Wishes:
     clothed: bool = True
     mask: Tensor | None = None
     background_depth: Tensor | None = None
+    mark: Spans = ()
+    keep: Spans = ()
 
 
 def recover_scene(video: Video, models: SceneModels, wishes: Wishes) -> Scene:
     """The scene of `video`, each shot on its own."""
     mask, depth = _checked(video, wishes.mask, wishes.background_depth)
+    spans = check_spans(wishes.mark, wishes.keep, video.duration)
     if depth is None:
         models.check()
     given = wishes.motion and on_video(wishes.motion, video.fps, len(video), video.size)
@@ -92,7 +96,10 @@ def recover_scene(video: Video, models: SceneModels, wishes: Wishes) -> Scene:
     for cut, clip, tracking in zip(cuts, clips, trackings, strict=True):
         frames = slice(0, len(video)) if video.is_picture else cut.frames
         motion = given and given_in_shot(given, frames, cut.picture)
-        these = replace(wishes, motion=motion, mask=mask, background_depth=depth)
+        mark, keep = (spans_within(x, cut.frames, video.fps, len(video)) for x in spans)
+        these = replace(
+            wishes, motion=motion, mask=mask, background_depth=depth, mark=mark, keep=keep
+        )
         shot, report, is_own = _recover_shot(clip, tracking, models, these, timings)
         shots.append(replace(shot, start=frames.start, picture=cut.picture))
         reports.append(report)
@@ -129,9 +136,14 @@ def _recover_shot(
 ) -> tuple[Shot, dict[str, Any], bool]:
     """The shot as filmed, its report, and whether the given motion is its subject's own."""
     given, depth = wishes.motion, wishes.background_depth
+    faults = []
+    if tracking and wishes.refine:
+        with timings.step("faults"):
+            chosen = None if wishes.subject is None else [wishes.subject]
+            faults = find_faults(clip, tracking, chosen, wishes.mark, wishes.keep)
     with timings.step("motion"):
         filmed = recover_filmed(
-            clip, tracking, given, wishes.subject, wishes.refine, models.landmarks
+            clip, tracking, given, wishes.subject, wishes.refine, models.landmarks, faults
         )
     is_own, motions = given is not None and filmed[0].report is None, [p.motion for p in filmed]
     is_drawn = depth is not None or models.depth is not None  # or else only skeletons are wanted
@@ -145,12 +157,16 @@ def _recover_shot(
             if looks is None and is_drawn:
                 looks = Appearance.from_video(clip, each.motion, models.landmarks)
             people.append(Person(each.motion, looks or Appearance(), face, each.number))
+    if is_own:  # The given motion, not the search, says which of the subject's frames are broken.
+        faults = [fault for fault in faults if fault.person != filmed[0].number]
+        if filmed[0].broken.any():
+            people[0] = replace(people[0], filmed=AsFilmed.of(motions[0], ~filmed[0].broken.any(1)))
     looks = people[0].appearance
     report: dict[str, Any] = {"people": [each.report for each in filmed]}
     report["face"] = {"drawn": looks.face is not None, "skin": looks.skin}
 
     masks = _masks(tracking, wishes.mask)
-    shot, camera = Shot(people), (given if is_own and given else motions[0]).camera
+    shot, camera = Shot(people, faults=faults), (given if is_own and given else motions[0]).camera
     assert camera is not None
     if depth is not None:
         shot = replace(shot, background=known_background(depth, camera))

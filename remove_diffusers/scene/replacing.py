@@ -5,7 +5,7 @@ from dataclasses import replace
 from remove_diffusers.camera import Box, Size
 from remove_diffusers.motion import Motion
 from remove_diffusers.scene.retargeting import blended_in, retarget, seen_by, starts_on
-from remove_diffusers.scene.scene import Scene
+from remove_diffusers.scene.scene import AsFilmed, Scene
 from remove_diffusers.video import Video
 
 
@@ -24,7 +24,9 @@ def with_motion(scene: Scene, motion: Motion, video: Video, own: list[bool] | No
         if is_own and own:  # the shot was recovered in this motion's world
             subject = replace(subject, motion=given)
         elif filmed.present.any():
-            subject = replace(subject, motion=placement(given, filmed, is_own))
+            was = subject.filmed or AsFilmed.of(subject.motion, subject.motion.present)
+            was = was if is_own else replace(was, sound=was.sound[:1])
+            subject = replace(subject, motion=placement(given, filmed, is_own), filmed=was)
         if not is_own:
             outlines = subject.outlines and subject.outlines.for_another_motion()
             subject, placed = replace(subject, face=None, outlines=outlines), True

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from remove_diffusers.faults import later
 from remove_diffusers.scene.scene import Shot
 
 _SPANS = ("repairs", "unsure")
@@ -21,12 +22,9 @@ def scene_report(shots: list[Shot], reports: list[dict[str, Any]]) -> dict[str, 
     motion = dict(recovered[0][2]) if recovered else {}
     for key in (key for key in _SPANS if key in motion):
         spans = [
-            span
-            | {
-                end: round(span[end] + shot.start / person.motion.fps, 3)
-                for end in ("start", "end")
-            }
-            | {"person": person.number}
+            later(
+                span | {"person": person.number}, shot.start / person.motion.fps, key == "repairs"
+            )
             for shot, person, report in recovered
             for span in report.get(key, ())
         ]

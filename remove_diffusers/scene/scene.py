@@ -10,9 +10,27 @@ from torch import Tensor
 
 from remove_diffusers.background import Background, Plate
 from remove_diffusers.camera import Box, Camera, Size
+from remove_diffusers.faults import Fault, retimed
 from remove_diffusers.motion import Motion
 from remove_diffusers.rendering import Appearance, Outlines, Things
 from remove_diffusers.series import retime
+
+
+@dataclass(frozen=True, eq=False)
+class AsFilmed:
+    """What the footage shows of a person who has been given a motion."""
+
+    motion: Motion
+    sound: Tensor  # (n,) the seconds of the frames whose pixels may be worn
+
+    @classmethod
+    def of(cls, motion: Motion, sound: Tensor) -> "AsFilmed":
+        """From bool `sound` (T,). If no frame is, the first one stands."""
+        return cls(motion, sound.nonzero()[:, 0] / motion.fps if sound.any() else torch.zeros(1))
+
+    def worn(self, frame: int, fps: float) -> int:
+        """The sound frame nearest to `frame`, both at `fps`."""
+        return round(fps * float(self.sound[(self.sound - frame / fps).abs().argmin()]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +40,13 @@ class Person:
     face: Tensor | None = None  # (T, 68, 3) as `track_faces` gives it
     number: int = 0  # within the shot, from the largest
     outlines: Outlines | None = None  # None for a bare body
+    filmed: AsFilmed | None = None  # None if the footage shows `motion`
+
+    @property
+    def filmed_motion(self) -> Motion:
+        """At the rate and length of `motion`."""
+        motion = self.motion
+        return self.filmed.motion.resampled(motion.fps, len(motion)) if self.filmed else motion
 
     def resampled(self, fps: float, length: int) -> "Person":
         face = None if self.face is None else retime(self.face, self.motion.fps, fps, length)
@@ -38,6 +63,7 @@ class Shot:
     things: Things | None = None
     start: int = 0
     picture: Box | None = None  # the part of the video between black bars
+    faults: list[Fault] = field(default_factory=list)  # of the footage
 
     @property
     def frames(self) -> slice:
@@ -117,7 +143,12 @@ class Scene:
         starts = np.searchsorted(shown, [shot.start for shot in self.shots]).tolist()
         stops = [*starts[1:], length]
         shots = [
-            replace(shot, start=a, people=[each.resampled(fps, b - a) for each in shot.people])
+            replace(
+                shot,
+                start=a,
+                people=[each.resampled(fps, b - a) for each in shot.people],
+                faults=retimed(shot.faults, shown[a:b].clip(max=shot.frames.stop - 1) - shot.start),
+            )
             for shot, a, b in zip(self.shots, starts, stops, strict=True)
             if b > a
         ]
