@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Listener = Callable[[str, int, int], None]
 """Called with a task's description, the units done and their total. Raising cancels the work."""
 
 _listener: ContextVar[Listener | None] = ContextVar("progress_listener", default=None)
+_receiver: ContextVar[Callable[[Any], None] | None] = ContextVar("progress_receiver", default=None)
 _muting = threading.RLock()  # overlapping threads would restore each other's muted stream
 
 
@@ -38,6 +39,21 @@ def track(items: Iterable[Item], description: str, total: int) -> Iterator[Item]
     for done, item in enumerate(items, 1):
         yield item
         report(description, done, total)
+
+
+@contextmanager
+def receiving(receiver: Callable[[Any], None]) -> Iterator[None]:
+    """Give `receiver` what the work in this block, on this thread, finishes before it returns."""
+    token = _receiver.set(receiver)
+    try:
+        yield
+    finally:
+        _receiver.reset(token)
+
+
+def offer(result: Any) -> None:
+    if receiver := _receiver.get():
+        receiver(result)
 
 
 @contextmanager

@@ -38,7 +38,7 @@ from remove_diffusers.scene import (
     recover_scene,
 )
 from remove_diffusers.tracking import LandmarkModels
-from remove_diffusers.video import VideoSource
+from remove_diffusers.video import Video, VideoSource
 from remove_diffusers.video.images import ImageSource
 from remove_diffusers.video.limits import check_size
 
@@ -172,6 +172,7 @@ class ConditionBuilder:
         mask: Tensor | None = None,
         background_depth: Tensor | None = None,
         training: bool = False,
+        first_frame: Video | None = None,
     ) -> RecoveredClip:
         """Find the motion, the face and the background: all that no camera changes.
 
@@ -181,11 +182,15 @@ class ConditionBuilder:
             background_depth: Metres without the people, for each frame (T, H, W) or the first
                 (H, W). With this or `mask`, a motion with a camera is trusted to be the video's.
             training: Take the face's pixels from each real frame, not from one atlas.
+            first_frame: The sharp picture that the video was generated from. It decides which way
+                people face at the start.
         """
         video = self.timing.of_video(video, self.wishes.motion)
         device = drawing_device(self.device)
         options = RenderOptions(self.models.body, self.rasterizer, device, training)
-        wishes = replace(self.wishes, mask=mask, background_depth=background_depth)
+        wishes = replace(
+            self.wishes, mask=mask, background_depth=background_depth, first_frame=first_frame
+        )
         if self.scene is None:
             step = "scene" if self.models.depth else "outlines" if wishes.clothed else "people"
             scene = resumable(step, Scene, partial(recover_scene, video, self.models, wishes))

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from remove_diffusers import progress
 from remove_diffusers.background import (
     DepthEstimator,
     DepthModel,
@@ -34,6 +35,7 @@ from remove_diffusers.scene.reporting import scene_report
 from remove_diffusers.scene.scene import AsFilmed, Person, Scene, Shot
 from remove_diffusers.scene.things import find_things
 from remove_diffusers.tracking import LandmarkModels, Tracking, track_people
+from remove_diffusers.tracking.facing import facing_as_in
 from remove_diffusers.video import Video
 from remove_diffusers.video.video import cover
 
@@ -64,6 +66,7 @@ class Wishes:
     background_depth: Tensor | None = None
     mark: Spans = ()
     keep: Spans = ()
+    first_frame: Video | None = None
 
 
 def recover_scene(video: Video, models: SceneModels, wishes: Wishes) -> Scene:
@@ -89,6 +92,11 @@ def recover_scene(video: Video, models: SceneModels, wishes: Wishes) -> Scene:
                     partial(track_people, clip, models.landmarks),
                 )
                 trackings[index] = resumable(name, Tracking, track)
+            if wishes.first_frame and (opening := trackings[0]):
+                sharp = wishes.first_frame
+                if cuts[0].picture:
+                    sharp = cropped(sharp.resampled(video.size), cuts[0].picture)
+                trackings[0] = facing_as_in(sharp, opening, models.landmarks)
         if (most := max(len(each.people) for each in trackings if each)) or not has_camera:
             check_subject(wishes.subject or 0, most, video.name)
 
@@ -146,6 +154,7 @@ def _recover_shot(
             clip, tracking, given, wishes.subject, wishes.refine, models.landmarks, faults
         )
     is_own, motions = given is not None and filmed[0].report is None, [p.motion for p in filmed]
+    progress.offer(motions[0])
     is_drawn = depth is not None or models.depth is not None  # or else only skeletons are wanted
     with timings.step("face"):
         faces: list[Tensor | None] = [None] * len(filmed)
