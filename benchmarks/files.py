@@ -27,7 +27,7 @@ def milliseconds(work: Callable[[], object]) -> float:
 
 def decode_only(path: str) -> None:
     with av.open(path) as container:
-        container.streams.video[0].cctx.thread_type = "AUTO"
+        container.streams.video[0].codec_context.thread_type = "AUTO"
         deque(container.decode(video=0), maxlen=0)
 
 

@@ -30,7 +30,12 @@ def srgb_converter(transfer: int, primaries: int) -> Callable[[np.ndarray], np.n
     to_light = np.rint(_light(levels, transfer).clip(0, 1) * (2**16 - 1)).astype(np.uint16)
     to_srgb = np.rint(255 * _srgb(_tone_map(levels) if hdr else levels)).astype(np.uint8)
     matrix = np.array(TO_SRGB_PRIMARIES.get(primaries, np.eye(3)))
-    return lambda picture: cv2.LUT(cv2.transform(cv2.LUT(picture, to_light), matrix), to_srgb)
+    return lambda picture: _looked_up(cv2.transform(_looked_up(picture, to_light), matrix), to_srgb)
+
+
+def _looked_up(picture: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """OpenCV is the faster, but takes 16 bits only from version 5."""
+    return cv2.LUT(picture, table) if cv2.getVersionMajor() >= 5 else table[picture]
 
 
 def _light(signal: np.ndarray, transfer: int) -> np.ndarray:

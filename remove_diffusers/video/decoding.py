@@ -34,7 +34,7 @@ ROUNDING = 0.001  # seconds; Matroska's timestamps are no finer
 def open_video_file(path: Path, exact: bool) -> Video:
     """Read a file's timeline and first frame; the rest is decoded as it is asked for."""
     with _opened(path) as (container, stream):
-        check_size((stream.cctx.width or 1, stream.cctx.height or 1), str(path))
+        check_size((stream.codec_context.width or 1, stream.codec_context.height or 1), str(path))
         check_length(str(path), seconds=(container.duration or 0) / av.time_base)
         stamps, end = _timestamps(path, container, stream)
         times = (np.append(stamps, end) - stamps[0]) * float(stream.time_base or 0)
@@ -71,7 +71,7 @@ def _opened(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
             stream = max(container.streams.video, key=lambda track: track.frames, default=None)
         if not isinstance(stream, VideoStream) or _is_cover_art(stream):
             raise InputError(f"{path} has no video track.")
-        if stream.cctx is None:
+        if stream.codec_context is None:
             raise InputError(f"{path} uses an unknown codec; convert it to H.264.")
         yield container, stream
 
@@ -173,7 +173,7 @@ class _Decoder:
         self, container: InputContainer, stream: VideoStream, first: int
     ) -> Iterator[tuple[int, av.VideoFrame]]:
         """The stored frames and their numbers, from number `first` or earlier."""
-        stream.cctx.thread_type = "AUTO"
+        stream.codec_context.thread_type = "AUTO"
         indexed = container.format.name.startswith(INDEXED)
         if indexed and first > REORDERING:
             container.seek(int(self.stamps[first - REORDERING]), stream=stream)

@@ -57,11 +57,11 @@ def _packets(origin: Origin, output: OutputContainer) -> Generator[av.Packet]:
         stream = source.streams.best("audio")
         if not isinstance(stream, AudioStream):
             return
-        if stream.cctx is None:
+        if stream.codec_context is None:
             raise InputError(
                 f"The sound of {origin.path} uses an unknown codec; convert it to AAC."
             )
-        carry = _copied if stream.cctx.codec.canonical_name in COPIED_CODECS else _encoded
+        carry = _copied if stream.codec_context.codec.canonical_name in COPIED_CODECS else _encoded
         latest = None
         for packet in carry(source, stream, origin.start, output):
             # MP4 refuses times that step back, which joined recordings have.
@@ -86,12 +86,12 @@ def _copied(
 def _encoded(
     source: InputContainer, stream: AudioStream, start: float, output: OutputContainer
 ) -> Iterator[av.Packet]:
-    layout = AAC_LAYOUTS.get(stream.cctx.channels, "stereo")
+    layout = AAC_LAYOUTS.get(stream.codec_context.channels, "stereo")
     encoder = output.add_stream("aac", AAC_SAMPLE_RATE, layout=layout)
-    encoder.cctx.bit_rate = AAC_BITS_PER_CHANNEL * encoder.cctx.channels
+    encoder.codec_context.bit_rate = AAC_BITS_PER_CHANNEL * encoder.codec_context.channels
     # These options make the resampler cut or pad with silence until it starts at `start`.
     first = round(start * AAC_SAMPLE_RATE)
-    options = {"async": "1", "first_pts": str(round(start * stream.cctx.sample_rate))}
+    options = {"async": "1", "first_pts": str(round(start * stream.codec_context.sample_rate))}
     resampler = av.AudioResampler("fltp", layout, AAC_SAMPLE_RATE, options=options)
     for frame in chain(source.decode(stream), [None]):
         for resampled in resampler.resample(frame):

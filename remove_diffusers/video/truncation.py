@@ -58,7 +58,7 @@ def last_frame_is_broken(stream: VideoStream, packets: list[av.Packet]) -> bool:
 
     MPEG streams state neither their length nor their frames', so only the decoder can tell.
     """
-    decoder, last = stream.cctx, packets[-1]
+    decoder, last = stream.codec_context, packets[-1]
     decoder.options, decoder.thread_count = {"err_detect": "explode"}, 1
     for packet in packets[:-1]:
         with suppress(av.FFmpegError):  # The first may refer to frames that were not kept.

@@ -98,7 +98,10 @@ class VideoWriter:
         for picture in frames:
             frame = av.VideoFrame.from_numpy_buffer(as_rgb(picture), format="rgb24")
             stream = self._stream = self._stream or self._add_stream(frame.width, frame.height)
-            if (frame.width, frame.height) != (stream.cctx.width, stream.cctx.height):
+            if (frame.width, frame.height) != (
+                stream.codec_context.width,
+                stream.codec_context.height,
+            ):
                 raise InputError(f"The frames for {self.path} must all have one size.")
             frame = self._reformatter.reformat(
                 frame,
@@ -106,7 +109,7 @@ class VideoWriter:
                 dst_colorspace=Colorspace.ITU709
                 if self._colors.matrix == BT709
                 else Colorspace.ITU601,
-                dst_color_range=stream.cctx.color_range,
+                dst_color_range=stream.codec_context.color_range,
                 interpolation=Interpolation.AREA,
             )
             frame.pts = self._count
@@ -123,7 +126,7 @@ class VideoWriter:
             codec, options = "libx264", H264_OPTIONS[self._quality]
         stream = self._container.add_stream(codec, self._rate, options)
         assert isinstance(stream, VideoStream)
-        context = stream.cctx
+        context = stream.codec_context
         context.width, context.height, context.pix_fmt = width, height, "yuv420p"
         context.thread_type = "AUTO"
         context.colorspace, context.color_primaries = self._colors.matrix, self._colors.primaries

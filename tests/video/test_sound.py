@@ -14,7 +14,7 @@ def clip_with_a_beep(path, codec, rate=48_000, video_codec="libx264", video_from
     """A beep starts at `BEEP_AT` seconds. Either track may start a whole number of frames late."""
     with av.open(path, "w") as container:
         video = container.add_stream(video_codec, FPS)
-        video.cctx.width, video.cctx.height = 32, 32
+        video.codec_context.width, video.codec_context.height = 32, 32
         audio = container.add_stream(codec, rate, layout="stereo")
         for index in range(FPS * SECONDS):
             if index >= video_from:
@@ -44,7 +44,7 @@ def listen(path):
             for frame in resampler.resample(decoded):
                 if len(loud := np.flatnonzero(np.abs(frame.to_ndarray()[0]) > 0.3)):
                     beep = frame.time + loud[0] / frame.sample_rate
-                    return audio.cctx.codec.canonical_name, beep - zero, end - zero
+                    return audio.codec_context.codec.canonical_name, beep - zero, end - zero
     raise AssertionError("no beep")
 
 

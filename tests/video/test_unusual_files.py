@@ -77,7 +77,7 @@ def test_interlaced_frames_lose_their_combing_and_keep_their_order(tmp_path):
         frame[::2] = bar(8 * n + 4)[::2]  # The top field is half a frame later.
 
     def interlaced(stream):
-        stream.cctx.options |= {"x264-params": "bff=1", "crf": "5"}
+        stream.codec_context.options |= {"x264-params": "bff=1", "crf": "5"}
 
     path = encode(tmp_path / "a.mp4", woven, prepare=interlaced)
     video = read_video(path)

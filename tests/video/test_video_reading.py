@@ -28,10 +28,10 @@ def encode(path, frames, codec="libx264", millis=None, prepare=None, options=Non
     """Write a file as another program would, at 25 fps or at the given times."""
     with av.open(path, "w", options=options) as container:
         stream = container.add_stream(codec, 25, {"g": "8"})
-        stream.cctx.height, stream.cctx.width = frames[0].shape[:2]
-        stream.cctx.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
+        stream.codec_context.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
         if millis:
-            stream.cctx.time_base = Fraction(1, 1000)
+            stream.codec_context.time_base = Fraction(1, 1000)
         if prepare:
             prepare(stream)
         for index, pixels in enumerate(frames):
@@ -90,7 +90,7 @@ def test_every_container_gives_its_frames_in_order(tmp_path, suffix, codec):
 
 def test_seeking_finds_frames_that_lean_on_the_group_before(tmp_path):
     def open_groups(stream):
-        stream.cctx.options["x264-params"] = "open-gop=1:bframes=3:b-adapt=0:scenecut=0"
+        stream.codec_context.options["x264-params"] = "open-gop=1:bframes=3:b-adapt=0:scenecut=0"
 
     video = read_video(encode(tmp_path / "open.mp4", numbered(40), prepare=open_groups))
     assert numbers(video[index] for index in range(40)) == list(range(40))
@@ -128,7 +128,7 @@ def test_rotation_and_mirror_tags_are_applied(tmp_path, turns, mirrored):
 @pytest.mark.parametrize(("transfer", "white"), [(16, 0.58), (18, 0.75)])
 def test_both_hdr_curves_put_reference_white_at_one_level(tmp_path, transfer, white):
     def tag(stream):
-        stream.cctx.color_trc, stream.cctx.color_primaries = transfer, 9
+        stream.codec_context.color_trc, stream.codec_context.color_primaries = transfer, 9
 
     greys = [np.full((48, 64, 3), round(255 * level), np.uint8) for level in (0, white, 1)]
     video = read_video(encode(tmp_path / "hdr.mp4", greys, prepare=tag))
@@ -267,7 +267,7 @@ def test_one_clip_saved_in_four_ways_gives_one_motion(tmp_path):
     kept = [index for index in range(40) if index < 20 or index % 5 != 1]
 
     def fine(stream):
-        stream.cctx.options |= {"crf": "16", "b": "0"}
+        stream.codec_context.options |= {"crf": "16", "b": "0"}
 
     def turned(stream):
         fine(stream)

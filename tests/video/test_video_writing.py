@@ -19,7 +19,7 @@ def test_size_rate_and_colours_come_back(tmp_path, size, codec):
     assert (video.size, video.fps) == (size, 30000 / 1001)
     assert (video.tensor().int() - frames).abs().max() <= 4
     with av.open(path) as container:
-        context = container.streams.video[0].cctx
+        context = container.streams.video[0].codec_context
         assert (context.name, context.pix_fmt, context.colorspace) == (codec, "yuv420p", 1)
     content = path.read_bytes()
     assert content.index(b"moov") < content.index(b"mdat"), "browsers need the index first"
