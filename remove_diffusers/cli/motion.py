@@ -33,7 +33,7 @@ def motion(
         raise InputError(f"--out is {out}; its name must end in .npz, .glb or .bvh")
     refuse_overwrite([out], [source])
 
-    from remove_diffusers.motion import describe, load_motion, recover_motion
+    from remove_diffusers.motion import describe, load_motion, recover_motion, recover_people
     from remove_diffusers.motion.absence import describe_absence
     from remove_diffusers.motion.formats import is_motion_file, write_bvh
     from remove_diffusers.tracking import LandmarkModels
@@ -43,7 +43,7 @@ def motion(
         if subject:
             raise InputError(f"--subject chooses a person in a video; {source} is a motion file")
         result, report = load_motion(source, refine=refine, fps=fps)
-        notes = list(result.notes)
+        notes, people = list(result.notes), {0: result}
     else:
         video = read_video(source, fps)
         notes = []
@@ -52,15 +52,20 @@ def motion(
         elif fps not in (None, video.fps):
             notes.append(f"{source.name} states {video.fps:g} fps, so --fps was not used.")
         models = LandmarkModels(landmark_models)
-        recovery = recover_motion(video, refine=refine, subject=subject, models=models)
-        result, report = recovery.motion, recovery.report
+        if out.suffix.lower() == ".glb":  # the one format that holds several people
+            found = dict(enumerate(recover_people(video, refine, subject, models)))
+        else:
+            found = {subject or 0: recover_motion(video, refine, subject, models)}
+        people = {number: each.motion for number, each in found.items()}
+        result, report = people[subject or 0], found[subject or 0].report
 
     if out.suffix.lower() == ".bvh":
         write_bvh(result, out)
     elif out.suffix.lower() == ".glb":
         from remove_diffusers.export import Figure, write_glb
 
-        write_glb(out, [Figure("person_0", result)], result.camera)
+        figures = [Figure(f"person_{number}", each) for number, each in people.items()]
+        write_glb(out, figures, result.camera)
     else:
         result.save(out)
     lead = "The subject was not seen" if report.get("people", 1) > 1 else "Nobody was seen"

@@ -70,7 +70,9 @@ class Document:
         """A mesh in one matt sRGB colour. `vertices` are its attributes, such as POSITION."""
         linear = [((level / 255 + 0.055) / 1.055) ** 2.4 for level in colour]
         surface = gltf.PbrMetallicRoughness(baseColorFactor=[*linear, 1.0], metallicFactor=0.0)
-        material = gltf.Material(name=name, pbrMetallicRoughness=surface, doubleSided=True)
+        material = gltf.Material(
+            name=name, pbrMetallicRoughness=surface, doubleSided=True, alphaCutoff=None
+        )
         attributes = {
             key: self.array(values, "uint8" if "JOINTS" in key else "float32", gltf.ARRAY_BUFFER)
             for key, values in vertices.items()

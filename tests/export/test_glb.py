@@ -67,7 +67,7 @@ def skinned(document, name, frame):
         vars(document.meshes[node.mesh].primitives[0].attributes),
     )
     joints = world_matrices(document, frame)[skin.joints]
-    moves = joints @ values(document, skin.inverseBindMatrices).reshape(-1, 4, 4).mT
+    moves = joints @ values(document, skin.inverseBindMatrices).reshape(-1, 4, 4).swapaxes(1, 2)
     bones, weights = (
         np.hstack([values(document, mesh[key]) for key in sorted(mesh) if key.startswith(kind)])
         for kind in ("JOINTS", "WEIGHTS")
@@ -172,7 +172,7 @@ def test_one_of_several_cameras_is_chosen_by_name(tmp_path):
     nodes = [{"camera": 0, "name": "A"}, {"camera": 0, "name": "My B", "translation": [0, 7, 0]}]
     path = rigged_camera(tmp_path / "a.gltf", nodes=nodes)
     camera = resolve_camera(f"{path}:My B", replace(DANCE, camera=orbiting_zoom()))
-    assert camera.world_to_camera[0].inverse()[:3, 3].tolist() == [0, 7, 0]
+    assert camera.world_to_camera[0].inverse()[:3, 3].tolist() == pytest.approx([0, 7, 0])
 
 
 def test_the_motion_command_writes_the_body_and_its_camera(cli, tmp_path):
