@@ -9,6 +9,10 @@ class InputError(ValueError):
     """A file or argument cannot be used. The message is one line that names the cause."""
 
 
+class NobodyFound(InputError):
+    """A video shows no person."""
+
+
 def explain(error: Any, settings: Collection[str]) -> str:
     """A pydantic `ValidationError` in one line."""
 

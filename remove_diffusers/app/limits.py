@@ -7,15 +7,14 @@ from remove_diffusers.video.limits import check_size
 UPLOAD_MB = 200
 VIDEO_SECONDS, VIDEO_FRAMES, VIDEO_PIXELS = 60, 3600, 9_000_000
 PROMPT_CHARACTERS = 2000
-WAITING_JOBS = 12
+WAITING_JOBS, JOBS_A_VISITOR = 12, 3
+KEPT_RESULTS = 6  # for each visitor
 REMEMBERED_VISITORS = 100
 KEPT_HOURS = 3
 
 
-def open_upload(path: str | None) -> Video:
+def open_upload(path: str) -> Video:
     """An image, as one frame, or a video within the limits."""
-    if path is None:
-        raise InputError("Give an image or a video first, or try the built-in clip.")
     video = read_video(path)
     if len(video) > 1:
         check_size(video.size, video.name, VIDEO_PIXELS)

@@ -1,205 +1,145 @@
-"""The page: its parts, and what each button does."""
+"""The page: its form, what each button does, and the addresses that its results come from."""
 
-import os
-import re
-import time
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import gradio as gr
+from fastapi import APIRouter, Header, HTTPException
 
 from remove_diffusers.app import limits, views
-from remove_diffusers.app.relay import Update, Updates
-from remove_diffusers.app.studio import Order, Studio, Take
+from remove_diffusers.app.studio import EXAMPLE, Order
+from remove_diffusers.app.visits import Kind, Visits
 from remove_diffusers.camera.paths import PATH_NAMES
 from remove_diffusers.errors import InputError
 
 STATIC = Path(__file__).parent / "static"
-VIDEOS = ("coarse", "mesh", "depth", "guided")
 _OWN_CAMERA = "the video's own"
 _CAMERAS = [_OWN_CAMERA, *((name.replace("_", " "), name) for name in PATH_NAMES)]
+_HEADER = "<h1>ReMoVe</h1><p>Fix limbs that jump, vanish or stretch, and feet that slide.</p>"
+# Puts the browser's key, from static/key.js, in place of an event's first input.
+_WITH_KEY = "(_, ...fields) => [visitorKey(), ...fields]"
+_KEY_LENGTH = 32
 
-Changes = dict[Any, Any]  # new values, by Gradio component
+Key = Annotated[str, Header(alias="X-Visitor", min_length=_KEY_LENGTH, max_length=_KEY_LENGTH)]
 
 
 class Page:
-    """`blocks` is ready to launch. Uploads and results must both lie in `root`."""
+    """`blocks` is ready to launch with `routes`. Uploads must lie in `visits.root`."""
 
-    def __init__(self, studio: Studio, root: Path) -> None:
-        self.studio, self.root = studio, root
+    def __init__(self, visits: Visits) -> None:
+        self.visits = visits
         with gr.Blocks(title="ReMoVe", analytics_enabled=False, fill_width=True) as self.blocks:
-            gr.HTML(views.header(studio), elem_id="header")
+            gr.HTML(_HEADER, elem_id="header")
             with gr.Row():
                 with gr.Column(scale=1, min_width=300):
-                    self._add_controls()
-                with gr.Column(scale=3, min_width=300):
-                    self._add_results()
+                    self._add_form()
+                with gr.Column(scale=4, min_width=300):
+                    script = "\n".join(map(_static, ["figure.js", "player.js", "results.js"]))
+                    gr.HTML(_static("results.html"), js_on_load=script, elem_id="results")
             self._connect()
-        self.blocks.queue(max_size=limits.WAITING_JOBS, api_open=False)
+        self.head = f"<script>{_static('key.js')}</script>"
+        self.routes = self._router().routes
 
-    def _add_controls(self) -> None:
+    def _add_form(self) -> None:
+        studio = self.visits.studio
+        self.key = gr.Textbox(visible=False)
         # Plain files: Gradio's own image and video inputs would convert some and refuse others.
-        self.source = gr.File(label="An image or a video", height=150, elem_id="source")
-        self.prompt = gr.Textbox(
-            label="Prompt",
-            placeholder="What happens in the video",
-            lines=2,
-            max_length=limits.PROMPT_CHARACTERS,
+        self.source = gr.File(label="A video, or an image", height=150, elem_id="source")
+        self.buttons: dict[Kind, gr.Button] = {"fix": gr.Button("Fix the clip", variant="primary")}
+        with gr.Row():
+            self.buttons["people"] = gr.Button("Choose a person", size="md", min_width=130)
+            self.example = gr.Button("Try the built-in clip", size="md", min_width=150)
+        gr.HTML("<div id='people'></div>")
+        gr.HTML(f"<h2>Draw it again</h2><p>{views.model_notice(studio)}</p>", elem_id="notice")
+        prompt = gr.Textbox(
+            label="Prompt", placeholder="What happens", max_length=limits.PROMPT_CHARACTERS
         )
-        self.camera = gr.Dropdown(_CAMERAS, value=_OWN_CAMERA, label="Camera", filterable=False)
-        with gr.Accordion("Portrait, person and seed", open=False):
-            self.portrait = gr.File(
+        camera = gr.Dropdown(_CAMERAS, value=_OWN_CAMERA, label="Camera", filterable=False)
+        with gr.Accordion("Portrait and seed", open=False):
+            portrait = gr.File(
                 label="The face to draw",
                 height=150,
-                visible="mesh" in self.studio.slots,
+                visible="mesh" in studio.slots,
                 elem_id="portrait",
             )
-            self.subject = gr.Number(
-                0, label="Person", info="0 is the largest, 1 the next.", precision=0, minimum=0
-            )
-            self.seed = gr.Number(0, label="Seed", precision=0, minimum=0, maximum=2**32)
-        with gr.Row():
-            self.run = gr.Button("Run", variant="primary", min_width=100)
-            self.cancel = gr.Button("Cancel", min_width=100)
-        self.redraw = gr.Button("Redraw from this camera", size="md", interactive=False)
-        self.example = gr.Button("Try the built-in clip", size="md")
-
-    def _add_results(self) -> None:
-        self.status = gr.HTML(views.status("Give an image and a prompt, or a video."))
-        with gr.Row(elem_id="videos"):
-            self.videos = {
-                name: gr.Video(
-                    label=f"{name.capitalize()} video",
-                    interactive=False,
-                    autoplay=True,
-                    loop=True,
-                    buttons=["download"],
-                    elem_id=name,
-                )
-                for name in VIDEOS
-            }
-        with gr.Row(elem_id="motion"):
-            self.viewer = gr.HTML(
-                "",
-                html_template=views.VIEWER,
-                js_on_load=(STATIC / "viewer.js").read_text(encoding="utf-8"),
-                elem_id="viewer",
-            )
-            self.repairs = gr.HTML(views.NO_REPAIRS_YET, elem_id="repairs")
-        self.download = gr.DownloadButton("Download everything", interactive=False)
-        self.take = gr.State(time_to_live=limits.KEPT_HOURS * 3600)
+            seed = gr.Number(0, label="Seed", precision=0, minimum=0, maximum=2**32)
+        self.buttons["redraw"] = gr.Button("Redraw")
+        self.fields = [self.source, portrait, prompt, camera, seed]
 
     def _connect(self) -> None:
-        results = [self.status, *self.videos.values(), self.viewer, self.repairs]
-        job = {
-            "outputs": [*results, self.download, self.redraw, self.take],
-            "concurrency_id": "studio",
-            "concurrency_limit": 1,
-            "show_progress_on": self.status,  # the visitor's place in the queue
-            "api_visibility": "private",
-        }
-        quick = {
-            "outputs": self.status,
-            "queue": False,
-            "show_progress": "hidden",
-            "api_visibility": "private",
-        }
-        options = [self.camera, self.prompt, self.portrait, self.subject, self.seed]
-        jobs = [
-            self.run.click(self._run_upload, [self.source, *options], **job),
-            self.example.click(self._run_example, options, **job),
-            self.redraw.click(self._redraw, [self.take, self.camera], **job),
-        ]
-        self.cancel.click(None, cancels=jobs)
-        for started in jobs:  # said by Cancel itself, it could be overtaken by a last update
-            started.then(self._settle, self.status, **quick)
-        self.source.upload(self._inspect, self.source, **quick)
+        def on(triggers: list[Any], action: Callable[..., Any], **options: Any) -> None:
+            quick = {"queue": False, "show_progress": "hidden", "api_visibility": "private"}
+            gr.on(triggers, action, [self.key, *self.fields], js=_WITH_KEY, **quick, **options)
 
-    def _settle(self, status: str) -> Any:
-        """A job that is over, and whose status is still busy, was cancelled."""
-        return views.status("Cancelled.") if 'class="status busy"' in status else gr.skip()
+        on([self.blocks.load], self._restore, outputs=self.fields)
+        on([each.change for each in self.fields], self._remember, trigger_mode="always_last")
+        on([self.example.click], self._try_example, outputs=self.source)
+        for kind, button in self.buttons.items():
+            on([button.click], partial(self._submit, kind))
 
-    def _inspect(self, source: str | None) -> str:
+    def _restore(self, key: str, *blank: Any) -> list[Any]:
+        source, portrait, *others = self.visits.of(key).form or blank
+        kept = [file if file and Path(file).exists() else None for file in (source, portrait)]
+        return kept + others
+
+    def _remember(self, key: str, source: str | None, *others: Any) -> None:
+        visit = self.visits.of(key)
+        visit.form, path = [source, *others], Path(source) if source else None
+        if path == visit.source or (path is None and visit.source == self.visits.root / EXAMPLE):
+            return
+        visit.source, visit.person, visit.message = path, None, ("", "idle")
         try:
-            return views.upload(limits.open_upload(source))
+            if source:
+                visit.message = views.upload(limits.open_upload(source), self.visits.studio), "idle"
         except InputError as error:
-            return self._refusal(str(error))
+            visit.message = str(error), "error"
 
-    def _run_upload(self, source: str | None, *options: Any) -> Iterator[Changes]:
+    def _try_example(self, key: str, _: str | None, *others: Any) -> None:
+        visit = self.visits.of(key)
+        visit.source, visit.person = self.visits.root / EXAMPLE, None
+        self._submit("fix", key, None, *others)
+
+    def _submit(self, kind: Kind, key: str, *form: Any) -> None:
+        self._remember(key, *form)
+        visit, (source, portrait, prompt, camera, seed) = self.visits.of(key), form
         try:
-            path = Path(limits.open_upload(source).name)
+            if visit.source is None:
+                raise InputError("Give a video or an image first, or try the built-in clip.")
+            if source:
+                limits.open_upload(source)
+            face, move = Path(portrait) if portrait else None, camera in PATH_NAMES and camera
+            person = None if kind == "people" else visit.person
+            order = Order(visit.source, prompt or "", face, person, seed or 0, move or None)
+            self.visits.submit(visit, kind, order)
         except InputError as error:
-            yield {self.status: self._refusal(str(error))}
-        else:
-            yield from self._shown(self._all_steps(path, *options))
+            visit.message = str(error), "error"
 
-    def _run_example(self, *options: Any) -> Iterator[Changes]:
-        yield from self._shown(self._all_steps(None, *options))
+    def _router(self) -> APIRouter:
+        router, visits = APIRouter(prefix="/visit"), self.visits
 
-    def _redraw(self, take: Take | None, camera: str) -> Iterator[Changes]:
-        if take is None:
-            yield {self.status: self._refusal("This run has expired; run it again.")}
-        else:
-            yield from self._shown(self._last_steps(take, camera))
+        @router.get("/state")
+        def state(key: Key) -> views.Json:
+            return views.state(visits, visits.of(key))
 
-    def _all_steps(
-        self,
-        source: Path | None,
-        camera: str,
-        prompt: str | None,
-        portrait: str | None,
-        subject: int | None,
-        seed: int | None,
-    ) -> Updates:
-        face = Path(portrait) if portrait else None
-        order, take = Order(prompt or "", face, subject or 0, seed or 0), None
-        with closing(self.studio.recover(source, order, self.root)) as updates:
-            for update in updates:
-                take = update.get("take", take)
-                yield update
-        if take:
-            yield from self._last_steps(take, camera)
+        @router.get("/results/{number}")
+        def result(key: Key, number: int) -> views.Json:
+            for job in list(visits.of(key).results):
+                if job.number == number:
+                    return views.result(job)
+            raise HTTPException(404)
 
-    def _last_steps(self, take: Take, camera: str) -> Updates:
-        return self.studio.draw(take, camera if camera in PATH_NAMES else None, self.root)
+        @router.post("/cancel")
+        def cancel(key: Key) -> None:
+            visits.cancel(visits.of(key))
 
-    def _shown(self, updates: Updates) -> Iterator[Changes]:
-        """A job's updates as changes to the page, under a status line."""
-        start, task, share, error = time.monotonic(), "Starting", 0.0, None
-        try:
-            with closing(updates):
-                for update in updates:
-                    error = update.get("error", error)
-                    if "progress" in update:
-                        task, done, total = update["progress"]
-                        share = done / max(total, 1)
-                    text = f"{task} ({time.monotonic() - start:.0f} s)"
-                    yield self._changes(update) | {self.status: views.status(text, "busy", share)}
-        except Exception:
-            yield {self.status: self._refusal("The server could not finish this job.")}
-            raise
-        finished = views.status(f"Done in {time.monotonic() - start:.1f} s.")
-        yield {self.status: self._refusal(error) if error else finished}
+        @router.post("/person")
+        def choose(key: Key, number: int | None = None) -> None:
+            visits.of(key).person = number
 
-    def _changes(self, update: Update) -> Changes:
-        if "started" in update:
-            update = dict.fromkeys([*VIDEOS, "download", "take"]) | update
-        changes = {self.videos[name]: update[name] for name in VIDEOS if name in update}
-        if "download" in update:
-            archive = update["download"]
-            changes[self.download] = gr.update(value=archive, interactive=bool(archive))
-        if "take" in update:
-            take = changes[self.take] = update["take"]
-            changes[self.redraw] = gr.update(interactive=bool(take))
-            changes[self.viewer] = views.skeleton(take.clip) if take else ""
-            changes[self.repairs] = (
-                views.repairs(take.clip.report) if take else views.NO_REPAIRS_YET
-            )
-        return changes
+        return router
 
-    def _refusal(self, message: str) -> str:
-        """The message, with the visitor's own file names and none of the server's folders."""
-        folders = re.escape(f"{self.root}{os.sep}") + r"\w+" + re.escape(os.sep)
-        return views.status(re.sub(folders, "", message), "error")
+
+def _static(name: str) -> str:
+    return (STATIC / name).read_text(encoding="utf-8")

@@ -1,4 +1,4 @@
-"""Blocking work as a stream of updates, which is what Gradio and ZeroGPU can show and cancel."""
+"""Blocking work as a stream of updates, which is what ZeroGPU passes between its processes."""
 
 import threading
 from collections.abc import Callable, Generator
@@ -11,19 +11,19 @@ from remove_diffusers import progress
 from remove_diffusers.errors import InputError
 
 Update = dict[str, Any]
-"""New values for parts of the page, by name. `progress` is (description, done, total)."""
+"""What a job has made, by name. `progress` is (description, done, total)."""
 Updates = Generator[Update, None, None]
 Emit = Callable[..., None]
 """Takes an update's entries as keyword arguments."""
 
-_PULSE = 0.5  # seconds between updates when nothing happens, so that a cancel is noticed
+_PULSE = 0.2  # seconds between updates when nothing happens, so that a cancel is noticed
 
 
-def relayed(work: Callable[[Emit], None], turn: threading.Lock) -> Updates:
-    """Run `work` on a thread that holds `turn`, and yield all that is new since the last yield.
+def relayed(work: Callable[[Emit], None]) -> Updates:
+    """Run `work` on a thread, and yield all that is new since the last yield.
 
-    Closing the iterator stops the work at its next report. An `InputError` arrives as `error`,
-    because ZeroGPU would drop its message.
+    Closing the iterator stops the work at its next report, and returns when it has stopped. An
+    `InputError` arrives as `error`, because ZeroGPU would drop its message.
     """
     news: SimpleQueue[Update] = SimpleQueue()
     closed = threading.Event()
@@ -36,7 +36,7 @@ def relayed(work: Callable[[Emit], None], turn: threading.Lock) -> Updates:
     def run() -> None:
         ending: Update = {"ended": None}
         try:
-            with turn, progress.listening(lambda *report: emit(progress=report)):
+            with progress.listening(lambda *report: emit(progress=report)):
                 work(emit)
         except InputError as error:
             ending["error"] = str(error)
@@ -44,7 +44,8 @@ def relayed(work: Callable[[Emit], None], turn: threading.Lock) -> Updates:
             ending["ended"] = error
         news.put(ending)
 
-    threading.Thread(target=run, daemon=True).start()
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
     try:
         update: Update = {}
         while "ended" not in update:
@@ -60,3 +61,4 @@ def relayed(work: Callable[[Emit], None], turn: threading.Lock) -> Updates:
             raise failure
     finally:
         closed.set()
+        thread.join()

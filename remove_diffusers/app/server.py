@@ -13,6 +13,7 @@ import gradio as gr
 from remove_diffusers.app import limits
 from remove_diffusers.app.page import STATIC, Page
 from remove_diffusers.app.studio import Studio
+from remove_diffusers.app.visits import Visits
 
 _SWEEP_SECONDS = 60
 
@@ -23,8 +24,8 @@ def serve(studio: Studio, port: int | None = None, host: str = "127.0.0.1") -> N
     with tempfile.TemporaryDirectory(prefix="remove-diffusers-app-") as folder:
         root = Path(folder).resolve()
         os.environ["GRADIO_TEMP_DIR"] = str(root)  # Gradio's own is open to the machine's users
-        blocks = Page(studio, root).blocks
-        _, url, _ = blocks.launch(
+        page = Page(Visits(studio, root))
+        _, url, _ = page.blocks.launch(
             server_name=host,
             server_port=port,
             share=False,
@@ -40,13 +41,16 @@ def serve(studio: Studio, port: int | None = None, host: str = "127.0.0.1") -> N
                 primary_hue="blue", font=[gr.themes.Font("system-ui"), "sans-serif"]
             ),
             css_paths=STATIC / "page.css",
+            head=page.head,
+            app_kwargs={"routes": page.routes},
         )
         with suppress(KeyboardInterrupt):
             print(f"Serving on {url} (Ctrl-C stops it).", flush=True)
             while True:
                 time.sleep(_SWEEP_SECONDS)
                 remove_old(root, limits.KEPT_HOURS * 3600)
-        blocks.close(verbose=False)
+        page.blocks.close(verbose=False)
+        page.visits.close()
 
 
 def remove_old(root: Path, seconds: float) -> None:

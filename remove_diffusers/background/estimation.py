@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from remove_diffusers import progress
 from remove_diffusers.background import calibration
 from remove_diffusers.background.background import Background
 from remove_diffusers.background.body_points import BodyPoints
@@ -48,15 +49,18 @@ def estimate_background(
 
     `replacement` is a motion that will be drawn in the first's place, and must not be swallowed.
     """
+    progress.report("Finding the background", 0, 1)
     with timings.step("plate"):
         plates, frames, masks, camera = make_plates(video, motions, people, body)
 
+    progress.report("Estimating depth", 0, 1)
     with timings.step("depth_network"):
         depths = [
             _checked(estimate_depth(plate.picture), plate)
             for plate in track(plates, "Estimating depth", len(plates))
         ]
 
+    progress.report("Estimating depth", 1, 1)
     with timings.step("scale"):
 
         def observed(person: Motion) -> BodyPoints:

@@ -10,7 +10,7 @@ from torch.nn.functional import normalize
 
 from remove_diffusers.body.skeleton import BODY_JOINTS
 from remove_diffusers.camera.pinhole import Camera
-from remove_diffusers.errors import InputError
+from remove_diffusers.errors import InputError, NobodyFound
 from remove_diffusers.faults import Fault, corrected_track, find_faults, listed
 from remove_diffusers.motion.body_shape import fitted_shape
 from remove_diffusers.motion.calibration import Calibration
@@ -89,7 +89,7 @@ def check_subject(subject: int, people: int, name: str) -> None:
     if subject < 0:
         raise InputError(f"The subject is {subject}; people are numbered from 0, the largest.")
     if not people:
-        raise InputError(f"Found nobody to follow in {name}; a person must be in view.")
+        raise NobodyFound(f"Found nobody to follow in {name}; a person must be in view.")
     if subject >= people:
         raise InputError(f"There is no subject {subject}: {name} shows 0 to {people - 1}.")
 

@@ -1,11 +1,12 @@
 """The app's jobs and housekeeping, without a browser."""
 
+import json
 import os
 import pickle
-import threading
 import time
 import tomllib
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -32,7 +33,7 @@ def through_pickle(job):
     def copied(value):
         return pickle.loads(pickle.dumps(value))
 
-    return lambda *arguments: map(copied, job(*copied(arguments)))
+    return lambda *arguments: (copied(update) for update in job(*copied(arguments)))
 
 
 def outcome(updates):
@@ -64,40 +65,52 @@ def test_an_image_gets_one_coarse_pass_however_many_cameras(studio, image, tmp_p
     studio.pipe.transformer.register_forward_hook(
         lambda *_: passes.append(studio.pipe.current_pass)
     )
-    recovered = outcome(studio.recover(image, Order("she steps aside"), tmp_path))
-    assert set(passes) == {"coarse"} and len(read_video(recovered["coarse"])) == 9
+    order = Order(image, "she steps aside")
+    take = outcome(studio.redraw(order, tmp_path))["take"]
+    assert set(passes) == {"coarse", "guided"} and len(read_video(take.coarse)) == 9
 
     passes.clear()
-    for camera in (None, "dolly_in"):
-        drawn = outcome(studio.draw(recovered["take"], camera, tmp_path))
-        assert len(read_video(drawn["guided"])) == 9
-        with zipfile.ZipFile(drawn["download"]) as archive:
-            assert {"coarse.mp4", "guided.mp4"} < set(archive.namelist())
-    assert set(passes) == {"guided"}
-    assert "guided by the depth." in views.header(studio)
+    updates = list(studio.redraw(replace(order, camera="dolly_in"), tmp_path, take))
+    assert set(passes) == {"guided"} and "Tracking" not in str([u.get("progress") for u in updates])
+    with zipfile.ZipFile(outcome(updates)["download"]) as archive:
+        assert {"coarse.mp4", "guided.mp4", "motion.bvh"} < set(archive.namelist())
+        assert json.loads(archive.read("report.json"))["camera"] == "dolly_in"
+    assert "guided by the depth." in views.model_notice(studio)
+
+    for change, coarse in [
+        ({"person": 1}, take.coarse),
+        ({"seed": 1}, None),
+        ({"prompt": ""}, None),
+    ]:
+        kept = take.kept_for(replace(order, **change))
+        assert (kept.coarse, kept.clip) == (coarse, None)
 
     image.unlink()
-    assert "run it again" in outcome(studio.draw(recovered["take"], None, tmp_path))["error"]
+    assert "give them again" in outcome(studio.redraw(order, tmp_path, take))["error"]
 
 
-def test_a_bad_order_is_refused_before_earlier_results_are_cleared(studio, image, tmp_path):
+def test_a_bad_order_is_refused_before_any_work(studio, image, tmp_path):
     Image.new("RGB", (64, 64)).save(blank := tmp_path / "blank.png")
-    for order, cause in [(Order(" "), "prompt"), (Order("a", blank), "face")]:
-        refused = outcome(studio.recover(image, order, tmp_path))
-        assert cause in refused["error"] and "started" not in refused
+    for order, cause in [(Order(image, " "), "prompt"), (Order(image, "a", blank), "face")]:
+        refused = outcome(studio.redraw(order, tmp_path))
+        assert cause in refused["error"] and "take" not in refused
 
 
-def test_closing_a_job_stops_its_work_and_frees_the_turn():
+def test_closing_a_job_returns_when_its_work_has_stopped():
+    stopped = []
+
     def endless(emit):
-        while True:
-            progress.report("Working", 1, 2)
-            time.sleep(0.001)
+        try:
+            while True:
+                progress.report("Working", 1, 2)
+                time.sleep(0.05)
+        finally:
+            stopped.append(True)
 
-    turn = threading.Lock()
-    updates = relayed(endless, turn)
+    updates = relayed(endless)
     assert next(filter(None, updates)) == {"progress": ("Working", 1, 2)}
     updates.close()
-    assert turn.acquire(timeout=60)
+    assert stopped
 
 
 def test_a_crash_is_raised_after_what_was_finished():
@@ -107,7 +120,7 @@ def test_a_crash_is_raised_after_what_was_finished():
 
     seen = {}
     with pytest.raises(MemoryError):
-        for update in relayed(crash, threading.Lock()):
+        for update in relayed(crash):
             seen |= update
     assert seen == {"mesh": "mesh.mp4"}
 
@@ -120,10 +133,6 @@ def test_only_old_files_are_removed(tmp_path):
         os.utime(tmp_path / name, (time.time() - 7200,) * 2)
     remove_old(tmp_path, 3600)
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["a", "mixed", "new"]
-
-
-def test_a_message_stays_text():
-    assert "&lt;b&gt;.mp4" in views.status("<b>.mp4 is damaged", "error")
 
 
 def test_the_space_requires_all_that_the_package_does():

@@ -1,22 +1,18 @@
-// Draws the motion from `views.skeleton` as a figure that can be turned. Lengths are millimetres.
-// Gradio runs this once, with `element`, `props` and `watch` in scope.
+// Draws a motion from views.py as a figure that can be turned. Lengths are millimetres.
+// Gradio runs the page's scripts once, as one function, with `element` in scope.
 
 const COLOURS = { left: "#60a5fa", right: "#34d399", middle: "#e5e7eb", repaired: "#fb923c" };
-const LIMBS = { leg: /knee|ankle|foot/, foot: /foot/, arm: /elbow|wrist/ };
+const LIMBS = { leg: /knee|ankle|foot/, foot: /foot/, feet: /foot/, arm: /elbow|wrist/ };
 const EYE_DISTANCE = 5000, VIEW_HEIGHT = 2500, TILE = 500, TILES = 4;
 const DRAG_RADIANS = 0.01, KEY_PIXELS = 15;
 
 const canvas = element.querySelector("canvas");
-const button = element.querySelector("button");
-const slider = element.querySelector("input");
 const pen = canvas.getContext("2d");
-let motion = null, yaw = 0, pitch = 0.2, seconds = 0, playing = true, lastTick = 0, drawn = "";
+let motion = null, mended = [], yaw = 0, pitch = 0.2, drawn = "";
 
-function load() {
-  motion = props.value ? JSON.parse(props.value) : null;
+function loadFigure(newMotion, newMended) {
+  [motion, mended, drawn] = [newMotion, newMended, ""];
   if (motion) yaw = Math.atan2(-motion.gaze[0], -motion.gaze[2]); // start at the video's own view
-  seconds = 0;
-  drawn = "";
 }
 
 function turn(right, down) {
@@ -76,40 +72,27 @@ function drawFigure(joints, centre, repairs) {
   }
 }
 
-function write(text, line, colour) {
+function write(text) {
   const size = 13 * devicePixelRatio;
   pen.font = `${size}px system-ui, sans-serif`;
-  pen.fillStyle = colour;
-  pen.fillText(text, size, size * (1.8 + 1.4 * line));
+  pen.fillStyle = COLOURS.middle;
+  pen.fillText(text, size, size * 1.8);
 }
 
-function draw(frame) {
-  const joints = motion?.joints[frame];
-  const centre = joints ? [joints[0][0], 900, joints[0][2]] : [0, 900, 0];
-  drawFloor(centre);
-  if (!joints) return write("The recovered motion appears here.", 0, COLOURS.middle);
-  const time = frame / motion.fps;
-  const repairs = motion.repairs.filter(({ start, end }) => start <= time && time < end);
-  if (motion.present[frame]) drawFigure(joints, centre, repairs);
-  write(`${time.toFixed(1)} s. Drag to turn.`, 0, COLOURS.middle);
-  repairs.forEach(({ fault, part }, line) => write(`${fault}: ${part}`, line + 1, COLOURS.repaired));
-}
-
-function tick(now) {
-  const length = motion?.joints.length ?? 1, fps = motion?.fps ?? 1;
-  if (playing) seconds += (now - lastTick) / 1000;
-  lastTick = now;
-  const frame = Math.round(seconds * fps) % length;
+function showFigure(time) {
+  if (!motion) return;
+  const frame = Math.min(Math.floor(time * motion.fps), motion.joints.length - 1);
   const size = [canvas.clientWidth, canvas.clientHeight].map((side) => side * devicePixelRatio);
-  const wanted = String([frame, yaw, pitch, size, playing]);
-  if (wanted !== drawn) {
-    drawn = wanted;
-    [canvas.width, canvas.height] = size; // which also clears it
-    Object.assign(slider, { max: length - 1, value: frame });
-    button.textContent = playing ? "Pause" : "Play";
-    draw(frame);
-  }
-  requestAnimationFrame(tick);
+  const wanted = String([frame, yaw, pitch, size]);
+  if (wanted === drawn) return;
+  drawn = wanted;
+  [canvas.width, canvas.height] = size; // which also clears it
+  const joints = motion.joints[frame], centre = [joints[0][0], 900, joints[0][2]];
+  const repairs = mended.filter(({ start, end }) => start <= time && time < end);
+  drawFloor(centre);
+  if (motion.present[frame]) drawFigure(joints, centre, repairs);
+  write(`Frame ${frame}. Drag to turn.`);
+  canvas.dataset.frame = frame;
 }
 
 let pointer = null;
@@ -125,23 +108,3 @@ canvas.onkeydown = (event) => {
   event.preventDefault();
   turn(...step[event.key].map((sign) => sign * KEY_PIXELS));
 };
-button.onclick = () => (playing = !playing);
-slider.oninput = () => {
-  playing = false;
-  seconds = slider.value / (motion?.fps ?? 1);
-};
-
-// The coarse video is the clock: when it loops or is moved, the other videos and the figure follow.
-const clock = () => document.querySelector("#coarse video") ?? {};
-document.addEventListener("loadeddata", () => (clock().currentTime = 0), { capture: true });
-document.addEventListener("seeked", ({ target }) => {
-  if (target !== clock()) return;
-  for (const video of document.querySelectorAll("#videos video")) {
-    if (video !== target) video.currentTime = target.currentTime;
-  }
-  if (playing) seconds = target.currentTime;
-}, { capture: true });
-
-watch("value", load);
-load();
-requestAnimationFrame(tick);
