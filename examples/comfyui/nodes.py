@@ -5,14 +5,16 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 import folder_paths
+import torch
 from comfy.model_management import get_torch_device
 from comfy.utils import ProgressBar
 from comfy_api.latest import io
 from torch import Tensor
 
-from remove_diffusers import Motion, load_motion, progress
+from remove_diffusers import Motion, load_motion, mend_video, progress
 from remove_diffusers.camera.paths import PATH_NAMES
 from remove_diffusers.conditions import ConditionBuilder, RecoveredClip
+from remove_diffusers.faults import describe_faults
 from remove_diffusers.guides import GUIDES
 from remove_diffusers.motion import describe
 from remove_diffusers.motion.formats import MOTION_SUFFIXES, write_bvh
@@ -21,6 +23,7 @@ from remove_diffusers.video import Video, read_video
 CATEGORY = "ReMoVe"
 SceneType, MotionType = io.Custom("REMOVE_SCENE"), io.Custom("REMOVE_MOTION")
 MASKS = [name for name in GUIDES["fun"] if name.endswith("_mask")]
+WITHOUT_DEPTH = {name: guide for name, guide in GUIDES["fun"].items() if not guide.needs_background}
 CAMERA_SUFFIXES = (".json", ".txt", ".glb", ".gltf")
 WRITERS = {"npz": Motion.save, "bvh": write_bvh}
 
@@ -51,7 +54,12 @@ def changed_at(name: str | None) -> int | None:
 
 
 def clip_inputs() -> list[io.Input]:
-    return [io.Image.Input("images"), io.Float.Input("fps", default=24.0, min=1.0, max=240.0)]
+    tip = "Whom to repair: 0 is the largest person, 1 the next, and -1 is everyone."
+    return [
+        io.Image.Input("images"),
+        io.Float.Input("fps", default=24.0, min=1.0, max=240.0),
+        io.Int.Input("subject", default=-1, min=-1, tooltip=tip),
+    ]
 
 
 def camera_inputs() -> list[io.Input]:
@@ -71,10 +79,47 @@ def draw(scene: RecoveredClip, family: str, guide: str, camera: str, amount: flo
         return GUIDES[family][guide].frames(scene.conditions(move))
 
 
+class FixFrames(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        spans = "Seconds, as in 1.2-1.5, or 1.2-1.5@1 for person 1. Separate several by spaces."
+        return io.Schema(
+            node_id="ReMoVeFixFrames",
+            display_name="Fix Frames (ReMoVe)",
+            category=CATEGORY,
+            description="Mends people's faults with the clip's own pixels. It uses no video model.",
+            inputs=[
+                *clip_inputs(),
+                io.String.Input("mark", default="", tooltip=f"Mend these too. {spans}"),
+                io.String.Input("keep", default="", tooltip=f"Leave these alone. {spans}"),
+            ],
+            outputs=[
+                io.Image.Output(display_name="images"),
+                io.Mask.Output(display_name="redraw_mask"),
+                io.String.Output(display_name="report"),
+            ],
+        )
+
+    @classmethod
+    def execute(
+        cls, images: Tensor, fps: float, subject: int, mark: str, keep: str
+    ) -> io.NodeOutput:
+        # Pixels outside the mask keep their floats.
+        fixed, masks = images[..., :3].cpu().clone(), torch.zeros(images.shape[:3])
+        with reporting():
+            video, person = as_video(images, fps), None if subject < 0 else subject
+            mended = mend_video(video, mark.split(), keep.split(), subject=person)
+            for index, frame in enumerate(mended):
+                if frame.mask.any():
+                    mask = masks[index] = torch.from_numpy(frame.mask)
+                    fixed[index, mask] = torch.tensor(frame.after)[mask].to(fixed.dtype) / 255
+        return io.NodeOutput(fixed, masks, describe_faults(mended.report))
+
+
 class RecoverScene(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
-        tip = "Estimate depth too. Every guide but pose needs it."
+        tip = "Estimate depth too: for the depth guide, and for reposed from a new camera."
         return io.Schema(
             node_id="ReMoVeRecoverScene",
             display_name="Recover Scene (ReMoVe)",
@@ -82,7 +127,6 @@ class RecoverScene(io.ComfyNode):
             description="Tracks the people in a clip and repairs their motion in 3D.",
             inputs=[
                 *clip_inputs(),
-                io.Int.Input("subject", default=0, min=0, tooltip="0 is the largest person."),
                 io.Boolean.Input("refine", default=True, tooltip="Repair the motion's faults."),
                 io.Boolean.Input("background", default=True, tooltip=tip),
                 MotionType.Input("motion", optional=True, tooltip="Replaces the subject's own."),
@@ -110,10 +154,10 @@ class RecoverScene(io.ComfyNode):
             scene = ConditionBuilder(
                 portrait=None if portrait is None else portrait[0],
                 motion=motion,
-                subject=subject,
+                subject=None if subject < 0 else subject,
                 refine=refine,
                 device=get_torch_device(),
-                guides=None if background else {"pose": GUIDES["fun"]["pose"]},
+                guides=None if background else WITHOUT_DEPTH,
             ).recover(as_video(images, fps))
         repairs = [describe(scene.report["motion"])] if motion is None else []
         return io.NodeOutput(scene, scene.motion, "\n".join(repairs + scene.report["notes"]))
@@ -223,4 +267,4 @@ class SaveMotion(io.ComfyNode):
         )
 
 
-NODES = [RecoverScene, DrawGuide, DrawMask, LoadMotion, SaveMotion]
+NODES = [FixFrames, RecoverScene, DrawGuide, DrawMask, LoadMotion, SaveMotion]
