@@ -21,6 +21,7 @@ from remove_diffusers.camera import Size
 from remove_diffusers.errors import InputError
 from remove_diffusers.faults import Spans, check_spans, find_faults, spans_within
 from remove_diffusers.motion import Motion
+from remove_diffusers.motion.facing import facing_as_in
 from remove_diffusers.motion.recover import check_subject
 from remove_diffusers.progress import Timings
 from remove_diffusers.rendering import Appearance
@@ -35,7 +36,6 @@ from remove_diffusers.scene.reporting import scene_report
 from remove_diffusers.scene.scene import AsFilmed, Person, Scene, Shot
 from remove_diffusers.scene.things import find_things
 from remove_diffusers.tracking import LandmarkModels, Tracking, track_people
-from remove_diffusers.tracking.facing import facing_as_in
 from remove_diffusers.video import Video
 from remove_diffusers.video.video import cover
 
