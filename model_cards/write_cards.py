@@ -16,10 +16,12 @@ from remove_diffusers.steering import FunControl
 def cards() -> dict[str, str]:
     """Each card's text by its file's name."""
     with torch.device("meta"):
-        converted = MeshDepthControlModel(trained_slots=["depth"], fun_control=True)
+        converted = MeshDepthControlModel(trained_slots=["depth"], fun_control=True, clothed=True)
         card = model_card(converted.config, "pipeline", source_repo=FunControl.source_repo)
         texts = {"wan-fun-control-pipeline.md": str(card)}
         for name, backbone in BACKBONES.items():
+            if not backbone.takes_adapters:
+                continue
             config = MeshDepthControlModel(name, backbone.repo).config
             for kind in ("pipeline", "adapter"):
                 texts[f"{name}-{kind}.md"] = str(model_card(config, kind))

@@ -5,13 +5,24 @@ from pathlib import Path
 import torch
 from diffusers import (
     AutoencoderKLCogVideoX,
+    AutoencoderKLWan,
     CogVideoXDPMScheduler,
     CogVideoXImageToVideoPipeline,
     CogVideoXTransformer3DModel,
     WanImageToVideoPipeline,
+    WanTransformer3DModel,
+    WanVACEPipeline,
+    WanVACETransformer3DModel,
 )
 from peft import LoraConfig
-from transformers import AutoTokenizer, T5Config, T5EncoderModel
+from transformers import (
+    AutoTokenizer,
+    CLIPImageProcessorPil,
+    CLIPVisionConfig,
+    CLIPVisionModel,
+    T5Config,
+    T5EncoderModel,
+)
 
 from remove_diffusers.backbones import backbone_of
 from remove_diffusers.control import ControlLora
@@ -24,14 +35,41 @@ FUN_CONTROL = Path(__file__).parent / "pipeline" / "fun_control"
 
 
 def tiny_stock(base):
-    """A fresh stock image-to-video pipeline. Both bases run at 96x64 and 9 frames."""
-    pipe = _wan() if base == "wan" else _cogvideox()
+    """A fresh stock image-to-video pipeline. All run at 96x64 and 9 frames."""
+    pipe = {"wan": _wan, "cogvideox": _cogvideox}.get(base, lambda: _larger_wan(base))()
     pipe.set_progress_bar_config(disable=True)
     return pipe
 
 
 def _wan():
     return WanImageToVideoPipeline.from_pretrained(FUN_CONTROL / "base")
+
+
+def _larger_wan(base):
+    """The layouts of "vace", of "wan2.1" with its CLIP, and of "wan2.2" with its two experts."""
+    small = _wan()
+    parts = {name: getattr(small, name) for name in ("tokenizer", "text_encoder", "scheduler")}
+    torch.manual_seed(0)
+    parts["vae"] = AutoencoderKLWan(base_dim=2, dim_mult=[1, 1, 1, 1], num_res_blocks=1).eval()
+    sizes = {"num_attention_heads": 2, "attention_head_dim": 16, "text_dim": 32, "ffn_dim": 32}
+    sizes["num_layers"] = 1
+    if base == "vace":
+        model = WanVACETransformer3DModel(**sizes, vace_layers=[0])
+        return WanVACEPipeline(**parts, transformer=model.eval())
+    if base == "wan2.1":
+        sizes |= {"image_dim": 8, "added_kv_proj_dim": 32}
+        clip = CLIPVisionConfig(
+            hidden_size=8, intermediate_size=8, num_hidden_layers=2, num_attention_heads=1
+        )
+        parts |= {
+            "image_encoder": CLIPVisionModel(clip).eval(),
+            "image_processor": CLIPImageProcessorPil(),
+        }
+    else:
+        second = WanTransformer3DModel(**sizes, in_channels=36).eval()
+        parts |= {"transformer_2": second, "boundary_ratio": 0.9}
+    first = WanTransformer3DModel(**sizes, in_channels=36).eval()
+    return WanImageToVideoPipeline(**parts, transformer=first)
 
 
 def _cogvideox():

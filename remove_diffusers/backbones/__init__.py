@@ -3,9 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from remove_diffusers.backbones.base import Backbone, as_frames, as_pixels
+from remove_diffusers.backbones.base import Backbone, as_frames, as_pixels, stretched
 from remove_diffusers.backbones.cogvideox import CogVideoXBackbone
+from remove_diffusers.backbones.vace import VaceBackbone
 from remove_diffusers.backbones.wan import WanBackbone
+from remove_diffusers.backbones.wan_i2v import WanI2VBackbone
 from remove_diffusers.errors import InputError
 from remove_diffusers.files import PathLike
 
@@ -13,28 +15,31 @@ __all__ = [
     "BACKBONES",
     "Backbone",
     "CogVideoXBackbone",
+    "VaceBackbone",
     "WanBackbone",
+    "WanI2VBackbone",
     "as_frames",
     "as_pixels",
     "backbone_of",
     "load_backbone",
+    "stretched",
 ]
 
 BACKBONES: dict[str, type[Backbone]] = {
-    kind.name: kind for kind in (WanBackbone, CogVideoXBackbone)
+    kind.name: kind for kind in (WanBackbone, WanI2VBackbone, VaceBackbone, CogVideoXBackbone)
 }
 
 
 def backbone_of(vae: Any, transformer: Any) -> Backbone:
     """The backbone of loaded models."""
     model = getattr(transformer, "_orig_mod", transformer)
-    return _kind(type(model).__name__)(vae.config, transformer.config)
+    return _backbone(type(model).__name__, vae.config, transformer.config)
 
 
 def load_backbone(repo: PathLike) -> Backbone:
     """The backbone of a folder or Hub repo, from its configs alone."""
     config = _read_config(repo, "transformer")
-    return _kind(config["_class_name"])(_read_config(repo, "vae"), config)
+    return _backbone(config["_class_name"], _read_config(repo, "vae"), config)
 
 
 def _read_config(repo: PathLike, component: str) -> Mapping[str, Any]:
@@ -46,9 +51,9 @@ def _read_config(repo: PathLike, component: str) -> Mapping[str, Any]:
         ) from error
 
 
-def _kind(class_name: str) -> type[Backbone]:
+def _backbone(class_name: str, vae: Mapping[str, Any], transformer: Mapping[str, Any]) -> Backbone:
     for kind in BACKBONES.values():
-        if kind.transformer_class.__name__ == class_name:
-            return kind
-    titles = " and ".join(kind.title for kind in BACKBONES.values())
-    raise InputError(f"ReMoVe runs on {titles}, not on a {class_name}")
+        if kind.transformer_class.__name__ == class_name and kind.describes(vae, transformer):
+            return kind(vae, transformer)
+    titles = ", ".join(kind.title for kind in BACKBONES.values())
+    raise InputError(f"ReMoVe runs on {titles}, and not on this {class_name}")

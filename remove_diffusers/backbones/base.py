@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import torch
 from diffusers.utils.torch_utils import get_module_execution_device
 from torch import Tensor
+from torch.nn.functional import interpolate
 
 from remove_diffusers.camera import Size
 from remove_diffusers.control import MeshDepthControlModel
@@ -29,7 +30,10 @@ class Backbone(ABC):
     pipeline_class: ClassVar[Any]
     transformer_class: ClassVar[Any]
     vae_class: ClassVar[Any]
+    takes_adapters: ClassVar[bool] = True  # whether the trainer can make one for it
+    takes_batches: ClassVar[bool] = True  # whether one call can start from several images
     vae_dtype: ClassVar[torch.dtype | None] = None  # where it must differ from the other models'
+    latent_dtype: ClassVar[torch.dtype | None] = None  # if not the transformer's
     block_name: ClassVar[str]
     lora_targets: ClassVar[tuple[str, ...]] = (
         "to_q",
@@ -43,11 +47,14 @@ class Backbone(ABC):
     # The makers' full-quality settings, which are larger than diffusers' defaults.
     fps: ClassVar[float]
     num_frames: ClassVar[int]
-    num_inference_steps: ClassVar[int] = 50
-    guidance_scale: ClassVar[float]
+    num_inference_steps: int = 50
+    guidance_scale: float
     negative_prompt: ClassVar[str] = ""
-    trained_size: ClassVar[Size]
+    trained_size: Size
     max_side, max_frames = 4096, 1025
+    # With no adapter, by whether the camera moves: the part of the steps that is skipped, and the
+    # part after it in which the person is held. From Time-to-Move (arXiv 2511.08633).
+    reposed_steps: ClassVar[Mapping[bool, tuple[float, float]]]
 
     # From the configs.
     latent_channels: int
@@ -61,6 +68,11 @@ class Backbone(ABC):
     def __init__(self, vae: Mapping[str, Any], transformer: Mapping[str, Any]) -> None:
         self.vae_config, self.transformer_config = vae, transformer
         self.inner_dim = transformer["num_attention_heads"] * transformer["attention_head_dim"]
+
+    @classmethod
+    def describes(cls, vae: Mapping[str, Any], transformer: Mapping[str, Any]) -> bool:
+        """Tells apart the bases that share a transformer class."""
+        return True
 
     def fit_size(self, size: Size) -> Size:
         """The largest size within `size` that the model takes."""
@@ -87,6 +99,22 @@ class Backbone(ABC):
             )
         return (count - 1) // step * step + 1
 
+    def pad_frames(self, count: int) -> int:
+        """The least length that the model takes and that holds `count` frames."""
+        if not 1 < count <= (most := self.fit_frames(self.max_frames)):
+            raise InputError(f"{self.title} makes from 2 to {most} frames, not {count}")
+        lengths = map(self.fit_frames, range(max(count, self.frame_multiple + 1), most + 1))
+        return next(length for length in lengths if length >= count)
+
+    def latent_mask(self, mask: Tensor) -> Tensor:
+        """bool (B, 1, F, h, w): the latents that hold any pixel of a bool mask (B, T, H, W)."""
+        time, side = self.temporal_stride, self.spatial_stride
+        cells = mask.unflatten(3, (-1, side)).any(4).unflatten(2, (-1, side)).any(3)
+        # The first frame has latents of its own, which also pad the clip to whole patches.
+        later = cells[:, 1:].unflatten(1, (-1, time)).any(2)
+        firsts = 1 + -(1 + later.shape[1]) % self.patch_size[0]
+        return torch.cat([cells[:, :1]] * firsts + [later], dim=1)[:, None]
+
     def latent_shape(self, size: Size, num_frames: int) -> tuple[int, int, int, int]:
         """(C, F, h, w) of one video, with F padded to whole patches."""
         frames = (num_frames - 1) // self.temporal_stride + 1
@@ -94,9 +122,18 @@ class Backbone(ABC):
         stride = self.spatial_stride
         return self.latent_channels, frames, size[1] // stride, size[0] // stride
 
+    def stock_shape(self, batch: int, size: Size, num_frames: int) -> tuple[int, ...]:
+        latents = torch.empty(batch, *self.latent_shape(size, num_frames), device="meta")
+        return tuple(self.stock_layout(latents).shape)
+
     def new_control_model(self, **config: Any) -> MeshDepthControlModel:
         """An untrained control model that fits this base."""
+        self.check_takes_adapters()
         return MeshDepthControlModel(**{"base_model": self.repo, **self.control_shape, **config})
+
+    def check_takes_adapters(self) -> None:
+        if not self.takes_adapters:
+            raise InputError(f"{self.title} takes no control adapter; it is guided without one")
 
     @property
     def control_shape(self) -> dict[str, Any]:
@@ -163,6 +200,14 @@ class Backbone(ABC):
         """Defaults of the arguments that only this base's pipeline takes."""
         return {}
 
+    def image_arguments(self, images: Tensor, size: Size, num_frames: int) -> dict[str, Any]:
+        """What makes the stock pipeline start from uint8 `images` (B, H, W, 3), at `size`."""
+        return {"image": stretched(images.permute(0, 3, 1, 2).contiguous() / 255, size)}
+
+    @abstractmethod
+    def noised(self, scheduler: Any, latents: Tensor, noise: Tensor, step: int) -> Tensor:
+        """Clean `latents` as they are before this one of the scheduler's steps."""
+
     @abstractmethod
     def stock_pipeline(self, **components: Any) -> Any:
         """diffusers' own image-to-video pipeline around these components, left as they are."""
@@ -213,3 +258,10 @@ def as_frames(pixels: Tensor) -> Tensor:
     """uint8 (B, T, H, W, 3) for (B, 3, T, H, W) in [-1, 1]."""
     levels = pixels.float().add(1).mul_(127.5).round_().clamp_(0, 255)
     return levels.to(torch.uint8).permute(0, 2, 3, 4, 1).contiguous()
+
+
+def stretched(pictures: Tensor, size: Size) -> Tensor:
+    """(N, C, H, W) at another size, uncropped, so that a draft shows all that the video will."""
+    if pictures.shape[:1:-1] == size:
+        return pictures
+    return interpolate(pictures.float(), size[::-1], mode="bilinear", antialias=True)

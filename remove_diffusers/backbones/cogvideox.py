@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from diffusers import (
@@ -38,6 +38,7 @@ class CogVideoXBackbone(Backbone):
     num_frames = 81
     guidance_scale = 6.0
     trained_size = (1360, 768)
+    reposed_steps: ClassVar = dict.fromkeys((False, True), (4 / 50, 5 / 50))
 
     def __init__(self, vae: Mapping[str, Any], transformer: Mapping[str, Any]) -> None:
         super().__init__(vae, transformer)
@@ -72,6 +73,9 @@ class CogVideoXBackbone(Backbone):
 
     def options(self, scheduler: Any) -> dict[str, Any]:
         return {"use_dynamic_cfg": isinstance(scheduler, CogVideoXDPMScheduler), "eta": 0.0}
+
+    def noised(self, scheduler: Any, latents: Tensor, noise: Tensor, step: int) -> Tensor:
+        return scheduler.add_noise(latents, noise, scheduler.timesteps[step : step + 1])
 
     def stock_pipeline(self, **components: Any) -> Any:
         absent = dict.fromkeys(("tokenizer", "text_encoder", "vae", "transformer", "scheduler"))

@@ -1,9 +1,9 @@
-"""Wan2.2-TI2V-5B."""
+"""Wan2.2-TI2V-5B, and what all of Wan's models share."""
 
 import math
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from diffusers import AutoencoderKLWan, WanImageToVideoPipeline, WanTransformer3DModel
@@ -21,15 +21,16 @@ class WanBackbone(Backbone):
     repo = "Wan-AI/Wan2.2-TI2V-5B-Diffusers"
     license = "apache-2.0"
     license_link = "https://www.apache.org/licenses/LICENSE-2.0"
-    pipeline_class = WanImageToVideoPipeline
-    transformer_class = WanTransformer3DModel
+    pipeline_class: ClassVar[Any] = WanImageToVideoPipeline
+    transformer_class: ClassVar[Any] = WanTransformer3DModel
     vae_class = AutoencoderKLWan
-    vae_dtype = torch.float32
+    vae_dtype = latent_dtype = torch.float32
     block_name = "WanTransformerBlock"
     fps = 24.0
     num_frames = 121
     guidance_scale = 5.0
     trained_size = (1280, 704)
+    reposed_steps: ClassVar = {False: (3 / 50, 4 / 50), True: (2 / 50, 3 / 50)}
     # `sample_neg_prompt` of Wan-Video/Wan2.2, which VideoX-Fun also uses.
     negative_prompt = "色调艳丽，过曝，静态，细节模糊不清，字幕，风格，作品，画作，画面，静止，整体发灰，最差质量，低质量，JPEG压缩残留，丑陋的，残缺的，多余的手指，画得不好的手部，画得不好的脸部，畸形的，毁容的，形态畸形的肢体，手指融合，静止不动的画面，杂乱的背景，三条腿，背景人很多，倒着走"  # noqa: E501, RUF001
 
@@ -39,11 +40,8 @@ class WanBackbone(Backbone):
         self.spatial_stride = vae.get("scale_factor_spatial", 8)
         self.temporal_stride = vae.get("scale_factor_temporal", 4)
         self.patch_size = (1, 2, 2)
-        if (
-            transformer["in_channels"] != self.latent_channels
-            or tuple(transformer["patch_size"]) != self.patch_size
-        ):
-            raise InputError(f"of the Wan models, ReMoVe runs on {self.title} only")
+        if tuple(transformer["patch_size"]) != self.patch_size:
+            raise InputError(f"ReMoVe runs on Wan models with patches of {self.patch_size} only")
         # Whatever the strides, the stock pipeline wants multiples of 16 pixels, and the VAE
         # encodes four frames at a time.
         self.size_multiple = math.lcm(16, self.spatial_stride * self.patch_size[1])
@@ -52,6 +50,13 @@ class WanBackbone(Backbone):
         self.max_side = min(self.max_side, positions * self.spatial_stride * self.patch_size[1])
         self.max_frames = min(self.max_frames, (positions - 2) * self.temporal_stride + 1)
         self.max_sequence_length = 512
+
+    @classmethod
+    def describes(cls, vae: Mapping[str, Any], transformer: Mapping[str, Any]) -> bool:
+        return transformer["in_channels"] == vae["z_dim"]
+
+    def noised(self, scheduler: Any, latents: Tensor, noise: Tensor, step: int) -> Tensor:
+        return torch.lerp(latents, noise, float(scheduler.sigmas[step]))
 
     def stock_pipeline(self, **components: Any) -> Any:
         absent = dict.fromkeys(("tokenizer", "text_encoder", "vae", "scheduler"))

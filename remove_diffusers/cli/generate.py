@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from remove_diffusers.cli.console import errors, output, parse_size, summarise
-from remove_diffusers.cli.options import DepthModelName, LandmarkModelsName, Subject
+from remove_diffusers.cli.options import DepthModelName, LandmarkModelsName, RedrawStrength, Subject
 from remove_diffusers.errors import InputError
 
 Text = str | None
@@ -36,15 +36,20 @@ def generate(
     camera: Annotated[Text, Option(help="A path such as orbit_left, or a camera file.")] = None,
     portrait: Annotated[Text, Option(help="A picture of the face to draw.")] = None,
     subject: Subject = None,
+    redraw: Annotated[str, Option(help='"all", or "faults" to keep what was sound.')] = "all",
+    strength: RedrawStrength = None,
     draft_steps: Annotated[Count, Option(help="Fewer steps for the coarse pass.")] = None,
     draft_scale: Annotated[float, Option(help="A fraction of the size, for that pass.")] = 1.0,
     slots: Annotated[Text, Option(metavar="NAME,...", help="The guides that steer.")] = None,
     mesh_video: GuideVideo = None,
     depth_video: GuideVideo = None,
+    pose_video: GuideVideo = None,
     mesh_strength: Strength = 1.0,
     depth_strength: Strength = 1.0,
+    pose_strength: Strength = 1.0,
     mesh_range: Range = (0.0, 1.0),
     depth_range: Range = (0.0, 1.0),
+    pose_range: Range = (0.0, 1.0),
     adapter: Annotated[Text, Option(help="An adapter or Fun-Control: a folder or repo.")] = None,
     depth_model: DepthModelName = None,
     landmark_models: LandmarkModelsName = None,

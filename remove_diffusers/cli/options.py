@@ -11,3 +11,7 @@ DepthModelName = Annotated[str | None, Option(help="A folder or Hub repo of a me
 LandmarkModelsName = Annotated[
     str | None, Option(help="A folder or Hub repo with MediaPipe's .tflite files.")
 ]
+RedrawStrength = Annotated[
+    float | None,
+    Option(help="With no control weights, how much is redrawn, from above 0 to 1."),
+]

@@ -22,6 +22,9 @@ def prepare(
         int | None, typer.Option(help="Cut or pad captions to this `max_sequence_length`.")
     ] = None,
     clothed: Clothed = True,
+    slots: Annotated[
+        str, typer.Option(metavar="NAME,...", help="The guides to draw: mesh, depth, pose.")
+    ] = "mesh,depth",
     depth_model: DepthModelName = None,
     landmark_models: LandmarkModelsName = None,
 ) -> None:
@@ -41,6 +44,7 @@ def prepare(
         fps=fps,
         text_tokens=text_tokens,
         clothed=clothed,
+        slots=slots.split(","),
         depth_model=depth_model,
         landmark_models=landmark_models,
     )

@@ -1,6 +1,7 @@
 """`MeshDepthControlModel`: guide latents in, an offset for each of the video's tokens out."""
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from typing import Any, Self
 
 import torch
@@ -12,7 +13,8 @@ from remove_diffusers.errors import InputError
 from remove_diffusers.guides import DepthEncoding, DepthGuide
 
 FORMAT_VERSION = 1
-SLOTS = ("mesh", "depth")
+SLOTS = ("mesh", "depth", "pose")
+_ALWAYS_STORED = ("mesh", "depth")
 
 
 class MeshDepthControlModel(ModelMixin, ConfigMixin):
@@ -26,7 +28,7 @@ class MeshDepthControlModel(ModelMixin, ConfigMixin):
         latent_channels: Channels of the VAE's latents.
         inner_dim: Width of the transformer's tokens.
         patch_size: The transformer's patch, in latent (frames, rows, columns).
-        trained_slots: The guides that the weights understand: "mesh", "depth" or both.
+        trained_slots: The guides that the weights understand: any of "mesh", "depth" and "pose".
         trained_frames: The longest clip seen in training. Longer calls get a warning.
         depth_encoding: The fields of `DepthEncoding`, where they differ from its defaults.
         clothed: Whether the depth that it was trained on had clothes, hair and things that move.
@@ -44,7 +46,7 @@ class MeshDepthControlModel(ModelMixin, ConfigMixin):
         latent_channels: int = 48,
         inner_dim: int = 3072,
         patch_size: Sequence[int] = (1, 2, 2),
-        trained_slots: Sequence[str] = SLOTS,
+        trained_slots: Sequence[str] = _ALWAYS_STORED,
         trained_frames: int | None = None,
         depth_encoding: Mapping[str, Any] | None = None,
         lora_config: Mapping[str, Any] | None = None,
@@ -56,7 +58,7 @@ class MeshDepthControlModel(ModelMixin, ConfigMixin):
         if format_version > FORMAT_VERSION:
             raise InputError("this control adapter is of a newer format; upgrade remove-diffusers")
         if not trained_slots or not set(trained_slots) <= set(SLOTS):
-            raise InputError(f"trained_slots is {trained_slots}; list mesh, depth or both")
+            raise InputError(f"trained_slots is {trained_slots}; choose from {SLOTS}")
 
         def projection(channels: int) -> nn.Conv3d:
             frames, rows, columns = patch_size
@@ -65,7 +67,8 @@ class MeshDepthControlModel(ModelMixin, ConfigMixin):
             nn.init.zeros_(layer.weight)
             return layer
 
-        self.slots = nn.ModuleDict({slot: projection(latent_channels) for slot in SLOTS})
+        stored = dict.fromkeys([*_ALWAYS_STORED, *trained_slots])
+        self.slots = nn.ModuleDict({slot: projection(latent_channels) for slot in stored})
         # Four mask channels, then the latents: see `FunControl.extra_latents`.
         self.start = projection(4 + latent_channels) if fun_control else None
         self.reference = nn.Parameter(torch.zeros(inner_dim)) if fun_control else None
@@ -81,6 +84,18 @@ class MeshDepthControlModel(ModelMixin, ConfigMixin):
         config = self.config
         is_public = config.fun_control and not config.lora_config
         return DepthGuide(self.encoding, is_public if config.clothed is None else config.clothed)
+
+    def train_slots(self, slots: Sequence[str]) -> None:
+        """Make these the trained slots. A new one starts at zero, or as Fun-Control's one input."""
+        for slot in slots:
+            if slot not in self.slots:
+                self.slots[slot] = added = deepcopy(self.slots["depth"])
+                added.weight.data.mul_(self.config.fun_control)
+        for slot in set(self.slots) - {*_ALWAYS_STORED, *slots}:
+            del self.slots[slot]
+        for slot, projection in self.slots.items():
+            projection.requires_grad_(slot in slots)
+        self.register_to_config(trained_slots=list(slots))
 
     def forward(
         self,
@@ -99,7 +114,9 @@ class MeshDepthControlModel(ModelMixin, ConfigMixin):
         for slot, latents in guides.items():
             strength = torch.as_tensor((strengths or {}).get(slot, 1.0)).to(latents)
             scaled = latents * strength.view(-1, 1, 1, 1, 1)
-            terms.append(self.slots[slot](scaled.to(self.dtype)))
+            # Fun-Control's one input, which is stored as the depth's, takes a pose too.
+            projection = self.slots[slot if slot in self.slots else "depth"]
+            terms.append(projection(scaled.to(self.dtype)))
         if self.start is not None:
             assert start is not None
             terms.append(self.start(start.to(self.dtype)))

@@ -19,6 +19,8 @@ from remove_diffusers.results import file_stamps
 from remove_diffusers.tracking import LandmarkModels
 
 BASE_COMPONENTS = ("tokenizer", "text_encoder", "vae", "transformer", "scheduler")
+# Of Wan's 14B models: Wan2.2's second expert, and Wan2.1's CLIP.
+EXTRA_COMPONENTS = ("transformer_2", "image_encoder", "image_processor")
 PIPELINE_ENTRY = ["pipeline_remove", "ReMoVePipeline"]
 # By folder: the name of the file, the class that it imports, and where from.
 ENTRY_POINTS = {
@@ -75,8 +77,10 @@ def check_code(root: PathLike) -> None:
 
 def check_base(index: Mapping[str, Any]) -> None:
     """Wan's text-to-video models have the layers of TI2V. Only their pipeline's index differs."""
-    if str(index.get("_class_name")).startswith("Wan") and not index.get("expand_timesteps"):
-        raise InputError("of the Wan models, ReMoVe runs on Wan2.2-TI2V-5B only")
+    name = str(index.get("_class_name"))
+    takes_image = name in ("WanImageToVideoPipeline", "WanVACEPipeline")
+    if name.startswith("Wan") and not (takes_image or index.get("expand_timesteps")):
+        raise InputError(f"this {name} takes no image; use Wan's TI2V, I2V or VACE models")
 
 
 def read_index(source: str, **hub_options: Any) -> dict[str, Any]:

@@ -38,21 +38,29 @@ class Job(BaseModel):
     fps: float | None = None
     num_inference_steps: int | None = None
     guidance_scale: float | None = None
+    redraw: str = "all"
+    strength: float | None = None
     draft_steps: int | None = None
     draft_scale: float = 1.0
     slots: list[str] | None = None
     mesh_video: str | None = None
     depth_video: str | None = None
+    pose_video: str | None = None
     mesh_strength: float = 1.0
     depth_strength: float = 1.0
+    pose_strength: float = 1.0
     mesh_range: Range = (0.0, 1.0)
     depth_range: Range = (0.0, 1.0)
+    pose_range: Range = (0.0, 1.0)
+
+    @property
+    def guide_files(self) -> dict[str, str | None]:
+        return {slot: getattr(self, f"{slot}_video") for slot in SLOTS}
 
     @property
     def files(self) -> list[str | None]:
         """All that it may read."""
-        guides = [getattr(self, f"{slot}_video") for slot in SLOTS]
-        camera = camera_file(self.camera)
+        camera, guides = camera_file(self.camera), self.guide_files.values()
         return [self.image, self.coarse_video, self.motion, self.portrait, camera, *guides]
 
     def arguments(self) -> dict[str, Any]:
@@ -63,6 +71,7 @@ class Job(BaseModel):
         settled = {
             "prompt": self.prompt or "",
             "generator": torch.Generator().manual_seed(self.seed),
+            "output_type": "video",
         }
         return self.model_dump(exclude={"out", "seed"}) | settled
 
@@ -71,8 +80,9 @@ class Job(BaseModel):
         open_inputs(self.arguments(), backbone.fps)
         if self.width is not None and self.height is not None:
             backbone.fit_size((self.width, self.height))
-        if self.num_frames is not None:
-            backbone.fit_frames(self.num_frames)
+        has_source = any([self.coarse_video, self.motion, *self.guide_files.values()])
+        if self.num_frames is not None and not has_source:
+            backbone.pad_frames(self.num_frames)
 
 
 def read_jobs(path: Path, defaults: Job) -> list[Job]:

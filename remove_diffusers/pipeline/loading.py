@@ -26,8 +26,6 @@ def with_defaults(model: str | None, adapter: str | None) -> tuple[str, str | No
 def load_stored(model: str, adapter: str | None = None) -> ReMoVePipeline:
     """Each model in the dtype of its files, so that it stays mapped and takes no host memory."""
     index = read_index(model)
-    if not adapter and "control_model" not in index:
-        raise InputError(f"{model} has no control adapter; name one with --adapter")
     control = load_adapter(adapter) if adapter else None
     folder = local_folder(model, allow_patterns=["*.json", "*.py", *(f"{key}/*" for key in index)])
     dtypes = {name: stored_dtype(folder / name) or torch.float32 for name in ("default", *index)}

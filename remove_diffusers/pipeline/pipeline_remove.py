@@ -3,8 +3,8 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, replace
-from functools import cache, partialmethod
+from dataclasses import replace
+from functools import cache, partial, partialmethod
 from tempfile import TemporaryDirectory
 from typing import Any, Self
 
@@ -12,62 +12,60 @@ import torch
 from accelerate.hooks import CpuOffload
 from diffusers import DiffusionPipeline, ModelMixin, SchedulerMixin
 from diffusers.loaders.lora_base import LoraBaseMixin
-from diffusers.utils import BaseOutput, get_adapter_name
+from diffusers.utils import get_adapter_name
 from diffusers.utils.torch_utils import get_device, get_module_execution_device
 from diffusers.video_processor import VideoProcessor
 from peft import get_peft_model_state_dict
 from torch import Tensor, nn
-from transformers import PreTrainedModel, PreTrainedTokenizerBase
+from transformers import BaseImageProcessor, PreTrainedModel, PreTrainedTokenizerBase
 
 from remove_diffusers import offloading
-from remove_diffusers.backbones import Backbone, as_frames, as_pixels, backbone_of
+from remove_diffusers.backbones import Backbone, as_frames, backbone_of, stretched
 from remove_diffusers.background import DepthModel
 from remove_diffusers.body import Body
 from remove_diffusers.camera import Size
-from remove_diffusers.conditions import ConditionBuilder, Conditions, RecoveredClip
+from remove_diffusers.conditions import ConditionBuilder, Conditions
 from remove_diffusers.control import ControlLora, MeshDepthControlModel
 from remove_diffusers.errors import InputError
 from remove_diffusers.files import PathLike
 from remove_diffusers.hub import repos
 from remove_diffusers.offloading import MemoryPlan, Offloading
 from remove_diffusers.pipeline import guards
-from remove_diffusers.pipeline.passes import Passes, stretched
+from remove_diffusers.pipeline.output import ReMoVeOutput, from_pixels, from_videos
+from remove_diffusers.pipeline.passes import Passes
+from remove_diffusers.pipeline.redrawing import REDRAWS
 from remove_diffusers.pipeline.request import Request, announce
 from remove_diffusers.pipeline.saving import save_repo
 from remove_diffusers.results import resumable
-from remove_diffusers.steering import ControlAdapter, Steering, adapter_class, load_adapter
+from remove_diffusers.steering import (
+    ControlAdapter,
+    Steering,
+    adapter_class,
+    load_adapter,
+    stock_steering,
+)
 from remove_diffusers.tracking import LandmarkModels
 from remove_diffusers.video import read_video
 
 _HUB_OPTIONS = ("revision", "token", "cache_dir", "local_files_only", "force_download")
 
 
-@dataclass
-class ReMoVeOutput(BaseOutput):
-    """Each field but `fps` has one entry for each video. Steps that did not run leave None."""
-
-    frames: Any = None  # the guided videos, as `output_type` asks
-    coarse_frames: Any = None
-    conditions: list[Conditions] | None = None
-    clips: list[RecoveredClip] | None = None  # can be drawn from other cameras
-    latents: Tensor | None = None  # of the latest pass, for `ReMoVePipeline.decode`
-    fps: float | None = None
-
-
 class ReMoVePipeline(DiffusionPipeline, LoraBaseMixin):
     """Image to video, twice: the second pass follows the first one's motion, repaired in 3D.
 
-    The first five components are those of Wan2.2-TI2V-5B or CogVideoX-1.5-5B-I2V, and the
-    `control_*` ones are the parts of a `ControlAdapter`. `depth_model` names a metric depth model.
+    The `control_*` components are the parts of a `ControlAdapter`, and `depth_model` names a metric
+    depth model. The others are those of a stock Wan, VACE or CogVideoX pipeline.
     """
 
-    model_cpu_offload_seq = "text_encoder->transformer->control_transformer->vae"
+    model_cpu_offload_seq = (
+        "text_encoder->image_encoder->transformer->transformer_2->control_transformer->vae"
+    )
     _exclude_from_cpu_offload = ("control_model",)
     _callback_tensor_inputs = ("latents", "prompt_embeds", "negative_prompt_embeds")
-    _lora_loadable_modules = ("transformer", "control_transformer")
+    _lora_loadable_modules = ("transformer", "transformer_2", "control_transformer")
     _optional_components = [  # noqa: RUF012
         *("control_model", "control_lora", "control_transformer", "control_scheduler"),
-        "landmark_models",
+        *("landmark_models", *repos.EXTRA_COMPONENTS),
     ]
 
     def __init__(
@@ -83,6 +81,10 @@ class ReMoVePipeline(DiffusionPipeline, LoraBaseMixin):
         control_scheduler: SchedulerMixin | None = None,
         landmark_models: LandmarkModels | None = None,
         depth_model: str | None = None,
+        transformer_2: ModelMixin | None = None,
+        image_encoder: PreTrainedModel | None = None,
+        image_processor: BaseImageProcessor | None = None,
+        boundary_ratio: float | None = None,
     ) -> None:
         super().__init__()
         self.register_modules(
@@ -96,8 +98,11 @@ class ReMoVePipeline(DiffusionPipeline, LoraBaseMixin):
             control_transformer=control_transformer,
             control_scheduler=control_scheduler,
             landmark_models=landmark_models,
+            transformer_2=transformer_2,
+            image_encoder=image_encoder,
+            image_processor=image_processor,
         )
-        self.register_to_config(depth_model=depth_model)
+        self.register_to_config(depth_model=depth_model, boundary_ratio=boundary_ratio)
         self.depth_model: Any = depth_model
         self.backbone: Backbone = backbone_of(vae, transformer)
         self.video_processor = VideoProcessor(vae_scale_factor=self.backbone.spatial_stride)
@@ -129,13 +134,18 @@ class ReMoVePipeline(DiffusionPipeline, LoraBaseMixin):
         body: Body | None = None,
         coarse_video: Any = None,
         motion: Any = None,
+        redraw: str = "all",
+        strength: float | None = None,
         mesh_video: Any = None,
         depth_video: Any = None,
+        pose_video: Any = None,
         slots: Sequence[str] | None = None,
         mesh_strength: float = 1.0,
         depth_strength: float = 1.0,
+        pose_strength: float = 1.0,
         mesh_range: tuple[float, float] = (0.0, 1.0),
         depth_range: tuple[float, float] = (0.0, 1.0),
+        pose_range: tuple[float, float] = (0.0, 1.0),
         draft_steps: int | None = None,
         draft_scale: float = 1.0,
         num_videos_per_prompt: int = 1,
@@ -168,10 +178,14 @@ class ReMoVePipeline(DiffusionPipeline, LoraBaseMixin):
             body: The mesh to pose, from `body.load_body`.
             coarse_video: Skips step 1. One of an earlier result's `clips` skips step 2 as well.
             motion: A `Motion` or a motion file to draw on the person in `image`. Skips step 1.
-            mesh_video, depth_video: Ready-made RGB guides, used frame for frame.
-            slots: The guides that steer. By default, all that the weights take.
-            mesh_strength, depth_strength: Scale a guide's signal.
-            mesh_range, depth_range: The part of the steps, from 0 to 1, in which it steers.
+            redraw: "all", or "faults" to keep the video's own pixels wherever it was sound.
+            strength: With no control weights, the part of the steps that is run on the re-posed
+                video. Less stays closer to it.
+            mesh_video, depth_video, pose_video: Ready-made RGB guides, used frame for frame.
+            slots: The guides that steer. By default, those that suit the weights and the camera.
+            mesh_strength, depth_strength, pose_strength: Scale a guide's signal.
+            mesh_range, depth_range, pose_range: The steps in which it steers, from 0 to 1.
+            output_type: As in diffusers, or "video" for `Video`s, which keep a long clip on disk.
             draft_steps, draft_scale: Fewer steps, or a fraction of the size, for the coarse pass.
             stream: Return an iterator of each stage's name with all that is made so far:
                 coarse_latents, coarse, motion, conditions, guided_latents and guided.
@@ -187,12 +201,14 @@ class ReMoVePipeline(DiffusionPipeline, LoraBaseMixin):
             >>> write_video("guided.mp4", out.frames[0], out.fps, generated=True)
         """
         request = self.check_inputs(**{k: v for k, v in locals().items() if k != "self"})
-        inputs, size = request.inputs, request.size
+        inputs, size, count = request.inputs, request.size, request.num_frames
         options = {"subject": subject, "refine": refine, "body": body, "fps": request.fps}
+        if request.only_faults:  # It may need no depth model.
+            options["guides"] = request.guides_to_draw
         builders = {
             each: self.condition_builder(portrait=each.portrait, motion=each.motion, **options)
             for each in dict.fromkeys(inputs)
-            if request.slots_to_draw and not each.clip
+            if request.guides_to_draw and not each.clip
         }
         for builder in builders.values():
             builder.check()
@@ -201,44 +217,60 @@ class ReMoVePipeline(DiffusionPipeline, LoraBaseMixin):
         @torch.no_grad()
         def stages() -> Iterator[tuple[str, ReMoVeOutput]]:
             self._interrupt = False
-            out = ReMoVeOutput(fps=request.fps)
+            out = ReMoVeOutput(fps=request.fps, slots=request.slots)
+            shown = None if request.only_faults else size  # Faults are mended at the video's size.
 
             # 1. The coarse video.
-            coarse = [each.coarse_video for each in inputs]
+            coarse: list[Any] = [each.coarse_video for each in inputs]
             if request.needs_coarse_pass:
-                out = replace(out, latents=resumable("coarse", Tensor, passes.coarse))
-                yield "coarse_latents", out
-                pixels = self._decode(out["latents"], size)
+                made = resumable("coarse", Tensor, passes.coarse)
+                yield "coarse_latents", (out := replace(out, latents=made))
+                pixels = self._decode(made, size)[:, :, :count]
                 coarse = [read_video(frames, request.fps) for frames in as_frames(pixels)]
-                out = replace(out, coarse_frames=self._format(pixels, output_type, out.latents))
+                if output_type != "latent":
+                    made = from_pixels(pixels, output_type, request.fps)
                 del pixels
-                yield "coarse", out
+                yield "coarse", (out := replace(out, coarse_frames=made))
             elif all(coarse) and output_type != "latent":
-                frames = torch.stack([video.resampled(size).tensor() for video in coarse if video])
-                out = replace(out, coarse_frames=self._format(as_pixels(frames), output_type))
+                given = [video.resampled(shown) for video in coarse]
+                out = replace(out, coarse_frames=from_videos(given, output_type))
 
-            guides = [{slot: x.tensor() for slot, x in each.guides.items()} for each in inputs]
-            images = [each.image for each in inputs]
-            if request.slots_to_draw and not self.interrupt:
+            conditions: Sequence[Conditions | None] = [None] * len(inputs)
+            if request.guides_to_draw and not self.interrupt:
                 # 2. Its motion, recovered and repaired. Videos with equal inputs share the work.
                 recover = cache(lambda each, video: each.clip or builders[each].recover(video))
                 clips = [recover(x, v or x.image) for x, v in zip(inputs, coarse, strict=True)]
                 yield "motion", (out := replace(out, clips=clips))
 
                 # 3 and 4. The guides, such as the mesh and the depth, from the target camera.
-                view = cache(lambda each, clip: clip.conditions(each.camera, size))
-                conditions = list(map(view, inputs, clips))
-                yield "conditions", (out := replace(out, conditions=conditions))
-                images = list(map(Conditions.framed, conditions, images))
-                for videos, each in zip(guides, conditions, strict=True):
-                    for slot in request.slots_to_draw:
-                        videos[slot] = request.steering.guides[slot].frames(each)
+                view = cache(lambda each, clip: clip.conditions(each.camera, shown))
+                conditions = drawn = list(map(view, inputs, clips))
+                yield "conditions", (out := replace(out, conditions=drawn))
 
             # 5. The guided video. An interrupted call has none, rather than an unguided one.
-            if not self.interrupt:
-                guided = resumable("guided", Tensor, lambda: passes.guided(images, guides))
-                yield "guided_latents", (out := replace(out, latents=guided))
-                yield "guided", replace(out, frames=self.decode(guided, output_type))
+            if self.interrupt:
+                return
+            redraws = list(map(partial(REDRAWS[redraw], request), inputs, conditions))
+            out = replace(out, windows=[[(w.start, w.stop) for w in x.windows] for x in redraws])
+            in_one_pass, whole = all(each.is_one_pass for each in redraws), []
+            for videos, window in passes.schedule(redraws):
+                if self.interrupt:
+                    return
+                run = partial(passes.guided, redraws, videos, window)
+                made = resumable(f"guided_{videos.start}_{window.start}", Tensor, run)
+                whole += [made] * in_one_pass
+                out = replace(out, latents=torch.cat(whole or [made]))
+                yield "guided_latents", out
+                if not in_one_pass:
+                    redraws[videos.start].add(window, self._decode(made))
+            if not in_one_pass:
+                made = from_videos([each.result for each in redraws], output_type)
+            elif output_type == "latent":
+                made = out["latents"]
+            else:
+                pixels = self._decode(out["latents"])[:, :, :count]
+                made = from_pixels(pixels, output_type, request.fps)
+            yield "guided", replace(out, frames=made)
 
         if stream:
             return stages()
@@ -270,7 +302,7 @@ class ReMoVePipeline(DiffusionPipeline, LoraBaseMixin):
         """Frames from the latents that `output_type="latent"` returns."""
         if output_type == "latent":
             return latents
-        return self._format(self._decode(latents), output_type)
+        return from_pixels(self._decode(latents), output_type, self.backbone.fps)
 
     def _decode(self, latents: Tensor, size: Size | None = None) -> Tensor:
         """(B, 3, T, H, W) in [-1, 1], on the CPU: the next pass needs the device's memory."""
@@ -280,11 +312,6 @@ class ReMoVePipeline(DiffusionPipeline, LoraBaseMixin):
             self.maybe_free_model_hooks()
         guards.check_finite(pixels, "the decoded frames")
         return stretched(pixels.flatten(0, 1), size).unflatten(0, (-1, 3)) if size else pixels
-
-    def _format(self, pixels: Tensor, output_type: str, latents: Tensor | None = None) -> Any:
-        if output_type == "latent":
-            return latents
-        return self.video_processor.postprocess_video(pixels, output_type)
 
     @property
     def interrupt(self) -> bool:
@@ -306,9 +333,7 @@ class ReMoVePipeline(DiffusionPipeline, LoraBaseMixin):
 
     @property
     def steering(self) -> Steering:
-        if self.control_adapter is None:
-            raise InputError("there is no control adapter to guide with; call load_control_adapter")
-        return self.control_adapter
+        return self.control_adapter or stock_steering(self.backbone)
 
     @property
     def control_adapter(self) -> ControlAdapter | None:
@@ -319,15 +344,23 @@ class ReMoVePipeline(DiffusionPipeline, LoraBaseMixin):
 
     @property
     def transformers(self) -> list[Any]:
-        """The base's transformer, and the control checkpoint's own if there is one."""
+        """The base's one or two, and the control checkpoint's own if there is one."""
         models = (getattr(self, name) for name in self._lora_loadable_modules)
         return [model for model in models if model is not None]
+
+    @property
+    def extra_components(self) -> dict[str, Any]:
+        """What the stock pipelines of Wan's 14B models take besides the usual five."""
+        parts = {name: getattr(self, name) for name in repos.EXTRA_COMPONENTS}
+        parts["boundary_ratio"] = self.config.boundary_ratio
+        return {name: part for name, part in parts.items() if part is not None}
 
     def load_control_adapter(self, source: PathLike | ControlAdapter, **hub_options: Any) -> None:
         """Guide with an adapter, a ReMoVe repo or Fun-Control's repo, from a folder or the Hub.
 
         It replaces the one before. The base's models are left exactly as they are.
         """
+        self.backbone.check_takes_adapters()
         if not isinstance(source, ControlAdapter):
             dtype = None if self._offloading else self.transformer.dtype
             source = load_adapter(source, dtype, **hub_options)
@@ -348,13 +381,17 @@ class ReMoVePipeline(DiffusionPipeline, LoraBaseMixin):
     ) -> None:
         """Load a style LoRA for both passes. Where diffusers warns of stray keys, this raises."""
         source = pretrained_model_name_or_path_or_dict
+        into_second = kwargs.pop("load_into_transformer_2", False)
+        models = [each for each in self.transformers if (each is self.transformer_2) == into_second]
+        if not models:
+            raise InputError(f"this {self.backbone.title} has no transformer_2")
         weights, metadata = self.backbone.pipeline_class.lora_state_dict(
             source.copy() if isinstance(source, dict) else source,
             return_lora_metadata=True,
             **kwargs,
         )
-        name = adapter_name or get_adapter_name(self.transformer)
-        for model in self.transformers:
+        name = adapter_name or get_adapter_name(models[0])
+        for model in models:
             model.load_lora_adapter(weights, adapter_name=name, metadata=metadata, _pipeline=self)
             loaded = name in getattr(model, "peft_config", {})
             count = len(get_peft_model_state_dict(model, adapter_name=name)) if loaded else 0
@@ -390,10 +427,12 @@ class ReMoVePipeline(DiffusionPipeline, LoraBaseMixin):
         memory = memory or offloading.free_memory(device)
         self.remove_all_hooks()
         offloading.move(self.vae, device, dtype and (self.backbone.vae_dtype or dtype))
-        if self.control_model is not None:
-            self.control_model.to(device)
+        for small in filter(None, (self.control_model, self.image_encoder)):
+            small.to(device)
         large = [model for model in (self.text_encoder, *self.transformers) if model is not None]
         sizes = [model.num_parameters() * (dtype or model.dtype).itemsize for model in large]
+        if self.transformer_2 is not None:  # A pass holds both experts.
+            sizes[-2:] = [sum(sizes[-2:])]
         room = (memory or 0) - sum(weight.nbytes for weight in self.vae.parameters())
         if memory:
             plan = offloading.choose_memory_plan(room, sizes)
@@ -443,7 +482,7 @@ class ReMoVePipeline(DiffusionPipeline, LoraBaseMixin):
 
     @classmethod
     def from_pipe(cls, pipeline: Any, **kwargs: Any) -> Self:
-        """Share the models of a stock Wan or CogVideoX pipeline.
+        """Share the models of a stock Wan, VACE or CogVideoX pipeline.
 
         They keep their dtypes. A `dtype` casts them in place, but for the parts that need float32.
         """
@@ -454,7 +493,9 @@ class ReMoVePipeline(DiffusionPipeline, LoraBaseMixin):
         elif missing := [name for name in repos.BASE_COMPONENTS if not hasattr(pipeline, name)]:
             raise InputError(f"ReMoVe cannot run on a {type(pipeline).__name__}: no {missing[0]}")
         else:
-            shared = {name: getattr(pipeline, name) for name in repos.BASE_COMPONENTS}
+            names = (*repos.BASE_COMPONENTS, *repos.EXTRA_COMPONENTS)
+            shared = {name: getattr(pipeline, name, None) for name in names}
+            shared["boundary_ratio"] = pipeline.config.get("boundary_ratio")
         pipe = cls(**shared | kwargs)
         pipe._offloading = getattr(pipeline, "_offloading", None)
         pipe.set_progress_bar_config(**getattr(pipeline, "_progress_bar_config", {}))
@@ -467,7 +508,7 @@ class ReMoVePipeline(DiffusionPipeline, LoraBaseMixin):
 
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: PathLike, **kwargs: Any) -> Self:
-        """Load a ReMoVe repo, or a stock base that awaits `load_control_adapter`.
+        """Load a ReMoVe repo, or a stock base.
 
         It needs no `trust_remote_code` for a repo whose only code is what `save_pretrained` wrote.
         """

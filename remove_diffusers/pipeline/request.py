@@ -6,21 +6,19 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-import torch
-
 from remove_diffusers.backbones import Backbone
 from remove_diffusers.camera import Size
 from remove_diffusers.control import SLOTS
 from remove_diffusers.errors import InputError
 from remove_diffusers.motion import Motion
 from remove_diffusers.pipeline.inputs import Inputs, open_inputs
+from remove_diffusers.pipeline.output import OUTPUT_TYPES
 from remove_diffusers.steering import Steering
 from remove_diffusers.video import Video
 from remove_diffusers.video.limits import check_fps
 
 announce = logging.getLogger(__name__).warning
 
-OUTPUT_TYPES = ("np", "pt", "pil", "latent")
 FPS_MARGIN = 1.26  # a source up to this many times the base's rate keeps it: 30 fps on Wan's 24
 
 
@@ -34,20 +32,29 @@ class Request:
         _check_ranges(arguments)
         inputs = open_inputs(arguments, arguments["fps"] or backbone.fps)
         first = inputs[0]
+        self.only_faults = arguments["redraw"] == "faults"
+        self.new_camera = any(each.camera is not None for each in inputs)
         self.slots = self._choose_slots(first)
-        self.slots_to_draw = [slot for slot in self.slots if slot not in first.guides]
-        self.needs_coarse_pass = bool(self.slots_to_draw) and not (
-            first.coarse_video or first.motion
+        to_draw = [slot for slot in self.slots if slot not in first.guides]
+        self.guides_to_draw = steering.guides_for(to_draw, self.new_camera) if to_draw else {}
+        self.needs_coarse_pass = bool(to_draw) and not (first.coarse_video or first.motion)
+        # Latents, given or returned, are those of one pass.
+        self.is_one_window = (
+            arguments["latents"] is not None or arguments["output_type"] == "latent"
         )
+        if self.only_faults:
+            self._check_only_faults(first)
 
         source = next(iter(first.guides.values()), None) or first.coarse_video or first.motion
         self.fps = arguments["fps"] or (source.fps if source else backbone.fps)
-        if self.fps > FPS_MARGIN * backbone.fps and not (first.guides or arguments["fps"]):
+        keeps_rate = first.guides or arguments["fps"] or self.only_faults
+        if self.fps > FPS_MARGIN * backbone.fps and not keeps_rate:
             announce(f"Resampling from {self.fps:g} fps to the model's {backbone.fps:g}.")
             self.fps = backbone.fps
         self.size = self._choose_size(first.image, source)
         self.draft_size = backbone.draft_size(self.size, arguments["draft_scale"])
-        self.num_frames = self._choose_length(source)
+        self.num_frames, self.window_frames = self._choose_length(source)
+        self.pass_frames = backbone.pad_frames(min(self.num_frames, self.window_frames))
         repeats = range(arguments["num_videos_per_prompt"])
         self.inputs = [each for each in map(self._fitted, inputs) for _ in repeats]
         self._check_noise()
@@ -58,7 +65,8 @@ class Request:
             self.coarse["num_inference_steps"] = arguments["draft_steps"]
         steps = self.guided["num_inference_steps"]
         self.strengths = [self._strengths((step + 0.5) / steps) for step in range(steps)]
-        if not any(any(each.values()) for each in self.strengths):
+        steering.check_call(arguments, steps)
+        if self.strengths[0] and not any(any(each.values()) for each in self.strengths):
             announce("Every guide has no strength or no steps, so this video will not be guided.")
 
     def _sampling(self, defaults: Mapping[str, Any]) -> dict[str, Any]:
@@ -68,7 +76,7 @@ class Request:
         return base | {key: value for key, value in given.items() if value is not None}
 
     def _strengths(self, progress: float) -> dict[str, float]:
-        ranges = {slot: self.arguments[f"{slot}_range"] for slot in self.slots}
+        ranges = {slot: self.arguments[f"{slot}_range"] for slot in self.slots if slot in SLOTS}
         return {
             slot: self.arguments[f"{slot}_strength"] * (start <= progress < end)
             for slot, (start, end) in ranges.items()
@@ -79,19 +87,22 @@ class Request:
         known, wanted = list(self.steering.guides), self.arguments["slots"]
         if wanted is None:  # Ready-made guides stand alone, unless the others can be drawn.
             alone = inputs.guides and not (inputs.coarse_video or inputs.motion)
-            wanted = list(inputs.guides) if alone else known
+            wanted = list(inputs.guides) if alone else self.steering.default_slots(self.new_camera)
+            if self.steering.has_one_input and inputs.guides:
+                wanted = list(inputs.guides)
         wanted = [wanted] if isinstance(wanted, str) else list(wanted)
-        if not wanted or not set(wanted) <= set(SLOTS):
+        if not wanted or not set(wanted) <= {*SLOTS, *known}:
             raise InputError(f"slots is {wanted}; choose from {', '.join(SLOTS)}")
 
         needs = [(f"{slot}_video", slot) for slot in inputs.guides]
         needs += [("portrait", "mesh")] * ("portrait" in given)
         for name, slot in [*needs, *(("slots", slot) for slot in wanted)]:
             if slot not in known:
-                takes = " and ".join(known)
-                raise InputError(f"{name} needs the {slot} slot; these weights take only {takes}")
+                raise InputError(self.steering.missing_slot(name, slot))
             if slot not in wanted:
                 raise InputError(f"{name} would have no effect: the {slot} slot is not in use")
+        if self.steering.has_one_input and len(set(wanted)) > 1:
+            raise InputError("these weights have one input, for pose or for depth; choose one")
 
         to_draw = set(wanted) - inputs.guides.keys()
         unused = set() if to_draw else {"coarse_video", "motion", "camera", "subject", "body"}
@@ -102,6 +113,19 @@ class Request:
             ready = "a recovered clip" if inputs.clip else "ready-made guide videos"
             raise InputError(f"{min(unused & given)} would have no effect beside {ready}")
         return [slot for slot in known if slot in wanted]
+
+    def _check_only_faults(self, inputs: Inputs) -> None:
+        given = self.arguments
+        for name, is_given in {
+            "camera": self.new_camera,
+            "motion": inputs.motion,
+            "ready-made guides": inputs.guides,
+            "refine=False": not given["refine"],
+            "image beside the coarse video": inputs.coarse_video and given["image"] is not None,
+            "latents, in or out": self.is_one_window,
+        }.items():
+            if is_given:
+                raise InputError(f'redraw="faults" keeps the video, so it takes no {name}')
 
     def _choose_size(self, image: Video, source: Video | Motion | None) -> Size:
         backbone, shape = self.backbone, source.size if isinstance(source, Video) else image.size
@@ -117,23 +141,26 @@ class Request:
             wanted = (columns * backbone.spatial_stride, rows * backbone.spatial_stride)
         elif isinstance(source, Video) and math.prod(shape) <= math.prod(wanted):
             wanted = shape
-        if (size := backbone.fit_size(wanted)) != wanted:
+        if (size := backbone.fit_size(wanted)) != wanted and not self.only_faults:
             need = f"{backbone.title} needs multiples of {backbone.size_multiple}"
             announce(f"Using {_text(size)}, not {_text(wanted)}: {need}.")
         return size
 
-    def _choose_length(self, source: Video | Motion | None) -> int:
-        backbone, wanted = self.backbone, self.arguments["num_frames"]
-        if wanted is None and (latents := self.arguments["latents"]) is not None:
+    def _choose_length(self, source: Video | Motion | None) -> tuple[int, int]:
+        """That of the video, and the most that the model draws at once."""
+        backbone, count = self.backbone, self.arguments["num_frames"]
+        trained = self.steering.trained_frames or backbone.num_frames
+        if count is None and (latents := self.arguments["latents"]) is not None:
             frames = backbone.stock_layout(latents).shape[2] - backbone.patch_size[0]
-            wanted = frames * backbone.temporal_stride + 1
-        if wanted is None:
-            wanted = min(self._length(source) if source else math.inf, backbone.num_frames)
-        if (count := backbone.fit_frames(wanted)) != wanted:
-            announce(f"Using {count} frames, not {wanted}, which {backbone.title} cannot make.")
-        if count > (trained := self.steering.trained_frames or backbone.num_frames):
-            announce(f"{count} frames is beyond the {trained} of training; faces may drift.")
-        return count
+            count = frames * backbone.temporal_stride + 1
+        if count is None:
+            count = self._length(source) if source else backbone.num_frames
+            count = min(count, backbone.num_frames) if self.is_one_window else count
+        if not (self.is_one_window or self.needs_coarse_pass):
+            return count, backbone.fit_frames(max(trained, backbone.pad_frames(2)))
+        if (padded := backbone.pad_frames(count)) > trained:
+            announce(f"{padded} frames is beyond the {trained} of training; faces may drift.")
+        return count, padded
 
     def _fitted(self, inputs: Inputs) -> Inputs:
         """All media at one rate and length, and the guides at the model's size.
@@ -149,7 +176,7 @@ class Request:
                 raise InputError(f"{name} has {length} frames at {fps:g} fps; {count} are needed")
             if length > count:
                 announce(f"Using the first {count} of the {length} frames of {name}.")
-            if isinstance(source, Video) and source.size != size:
+            if isinstance(source, Video) and source.size != size and not self.only_faults:
                 announce(f"Scaling and cropping {name} from {_text(source.size)} to {_text(size)}.")
         if inputs.image.size != size and not coarse:
             announce(f"Scaling and cropping the image to {_text(size)}.")
@@ -166,10 +193,10 @@ class Request:
 
     def _check_noise(self) -> None:
         generator, latents = self.arguments["generator"], self.arguments["latents"]
-        batch, shape = len(self.inputs), self.backbone.latent_shape(self.size, self.num_frames)
+        batch = len(self.inputs)
         if isinstance(generator, list) and len(generator) != batch:
             raise InputError(f"there are {batch} videos to make and {len(generator)} generators")
-        wanted = tuple(self.backbone.stock_layout(torch.empty(batch, *shape, device="meta")).shape)
+        wanted = self.backbone.stock_shape(batch, self.size, self.pass_frames)
         if latents is not None and latents.shape != wanted:
             raise InputError(f"latents are {tuple(latents.shape)}; this call needs {wanted}")
 
@@ -186,7 +213,9 @@ def _check_ranges(arguments: Mapping[str, Any]) -> None:
     if arguments["fps"] is not None:
         check_fps(arguments["fps"])
     need("output_type", arguments["output_type"] in OUTPUT_TYPES, f"be one of {OUTPUT_TYPES}")
-    need("draft_scale", 0 < arguments["draft_scale"] <= 1, "be above 0 and at most 1")
+    need("redraw", arguments["redraw"] in ("all", "faults"), 'be "all" or "faults"')
+    for name in ("draft_scale", "strength"):
+        need(name, arguments[name] is None or 0 < arguments[name] <= 1, "be above 0 and at most 1")
     for name in ("num_inference_steps", "draft_steps", "num_videos_per_prompt"):
         need(name, arguments[name] is None or 1 <= arguments[name] <= 1000, "be from 1 to 1000")
     for name in ("guidance_scale", *(f"{slot}_strength" for slot in SLOTS)):

@@ -6,15 +6,33 @@ from typing import Any
 
 from diffusers.loaders.lora_base import LORA_WEIGHT_NAME_SAFE
 
+from remove_diffusers.backbones import Backbone, VaceBackbone
 from remove_diffusers.control import ControlLora, MeshDepthControlModel
 from remove_diffusers.errors import InputError
 from remove_diffusers.files import PathLike
 from remove_diffusers.hub.repos import local_folder, read_index
 from remove_diffusers.steering.adapter import ADAPTER_FILES, ControlAdapter
 from remove_diffusers.steering.fun_control import FunControl
-from remove_diffusers.steering.steering import Pass, Steering
+from remove_diffusers.steering.reposed import Reposed
+from remove_diffusers.steering.steering import Steering
+from remove_diffusers.steering.stock_pass import Pass, PassInputs
+from remove_diffusers.steering.vace import Vace
 
-__all__ = ["ControlAdapter", "FunControl", "Pass", "Steering", "adapter_class", "load_adapter"]
+__all__ = [
+    "ControlAdapter",
+    "FunControl",
+    "Pass",
+    "PassInputs",
+    "Steering",
+    "adapter_class",
+    "load_adapter",
+    "stock_steering",
+]
+
+
+def stock_steering(backbone: Backbone) -> Steering:
+    """How a base is guided when no adapter is loaded."""
+    return Vace() if isinstance(backbone, VaceBackbone) else Reposed()
 
 
 def adapter_class(config: Mapping[str, Any]) -> type[ControlAdapter]:

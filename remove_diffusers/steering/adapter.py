@@ -14,14 +14,14 @@ from torch import Tensor
 
 from remove_diffusers import progress
 from remove_diffusers.backbones import BACKBONES, Backbone
-from remove_diffusers.conditions import usual_guides
-from remove_diffusers.control import ControlLora, MeshDepthControlModel
+from remove_diffusers.control import SLOTS, ControlLora, MeshDepthControlModel
 from remove_diffusers.errors import InputError
 from remove_diffusers.files import PathLike
-from remove_diffusers.guides import Guide
+from remove_diffusers.guides import GUIDES, Guide
 from remove_diffusers.hub.cards import model_card
 from remove_diffusers.hub.repos import staged
-from remove_diffusers.steering.steering import Pass, Steering
+from remove_diffusers.steering.steering import Steering
+from remove_diffusers.steering.stock_pass import Pass
 
 ADAPTER_FILES = ["config.json", SAFETENSORS_WEIGHTS_NAME, LORA_WEIGHT_NAME_SAFE]
 
@@ -43,8 +43,8 @@ class ControlAdapter(Steering):
 
     @property
     def guides(self) -> dict[str, Guide]:
-        guides = usual_guides() | {"depth": self.model.depth_guide}
-        return {slot: guides[slot] for slot in guides if slot in self.model.config.trained_slots}
+        guides = GUIDES["fun"] | {"depth": self.model.depth_guide}
+        return {slot: guides[slot] for slot in SLOTS if slot in self.model.config.trained_slots}
 
     @property
     def trained_frames(self) -> int | None:
@@ -69,9 +69,10 @@ class ControlAdapter(Steering):
     @contextmanager
     def steer(self, run: Pass) -> Iterator[None]:
         backbone, vae, transformer = run.backbone, run.stock.vae, run.stock.transformer
-        guides = progress.track(run.guides.items(), "Encoding the guides", len(run.guides))
+        inputs = run.inputs
+        guides = progress.track(inputs.guides.items(), "Encoding the guides", len(inputs.guides))
         latents = {slot: backbone.encode_video(vae, frames) for slot, frames in guides}
-        extras = self.extra_latents(backbone, vae, run.images, run.arguments["num_frames"])
+        extras = self.extra_latents(backbone, vae, inputs.images, run.arguments["num_frames"])
         device, step = get_module_execution_device(self.model), 0
         latents, extras = ({k: v.to(device) for k, v in x.items()} for x in (latents, extras))
 
@@ -85,6 +86,7 @@ class ControlAdapter(Steering):
             return latents
 
         run.after_step.append(advance)
+        run.keep_known()
         with (
             self.lora.applied(transformer) if self.lora else nullcontext(),
             self.attach(backbone, transformer, lambda: offsets(*run.strengths[step].items())),
@@ -105,6 +107,7 @@ class ControlAdapter(Steering):
     def check(self, backbone: Backbone, transformer: Any) -> None:
         """Raise unless the adapter is whole and made for this base."""
         config = self.model.config
+        backbone.check_takes_adapters()
         for key, ours in backbone.control_shape.items():
             theirs = list(config[key]) if key == "patch_size" else config[key]
             if theirs != ours:

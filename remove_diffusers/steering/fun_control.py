@@ -19,6 +19,7 @@ from remove_diffusers.backbones import Backbone, as_pixels
 from remove_diffusers.control import MeshDepthControlModel
 from remove_diffusers.errors import InputError
 from remove_diffusers.files import PathLike
+from remove_diffusers.guides import GUIDES, Guide
 from remove_diffusers.hub.repos import local_folder, stored_dtype
 from remove_diffusers.offloading import move
 from remove_diffusers.steering.adapter import ControlAdapter
@@ -33,6 +34,23 @@ class FunControl(ControlAdapter):
     # From VideoX-Fun's examples/wan2.2_fun/predict_v2v_control_5b.py.
     defaults: ClassVar[Mapping[str, Any]] = {"guidance_scale": 6.0, "num_inference_steps": 40}
     extra_frames = 1
+
+    @property
+    def has_one_input(self) -> bool:
+        """The public weights do. Those that were trained further have their own slots."""
+        config = self.model.config
+        is_public = config.trained_frames is None and self.lora is None
+        return is_public and list(config.trained_slots) == ["depth"]
+
+    @property
+    def guides(self) -> dict[str, Guide]:
+        return super().guides | ({"pose": GUIDES["fun"]["pose"]} if self.has_one_input else {})
+
+    def default_slots(self, new_camera: bool) -> list[str]:
+        """A skeleton cannot contradict the first frame, but neither can it move the background."""
+        if self.has_one_input:
+            return ["depth" if new_camera else "pose"]
+        return super().default_slots(new_camera)
 
     @staticmethod
     def is_checkpoint(folder: Path) -> bool:

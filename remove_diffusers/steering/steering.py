@@ -1,33 +1,20 @@
 """What the pipeline needs from a way of steering."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from torch import Tensor
-
-from remove_diffusers.backbones import Backbone
+from remove_diffusers.errors import InputError
 from remove_diffusers.guides import Guide
-
-
-@dataclass(eq=False)
-class Pass:
-    """One run of a stock pipeline that is about to start. A `Steering` may change it."""
-
-    backbone: Backbone
-    stock: Any
-    arguments: dict[str, Any]  # for `stock`
-    images: Tensor  # (B, H, W, 3) uint8, the first frames
-    guides: dict[str, Tensor]  # (B, T, H, W, 3) uint8, by slot
-    strengths: list[dict[str, float]]  # for each step, by slot
-    # Each is given a step's number and the latents after it, and returns the latents.
-    after_step: list[Callable[[int, Tensor], Tensor]] = field(default_factory=list)
+from remove_diffusers.steering.stock_pass import Pass
 
 
 class Steering(ABC):
-    """States which guides a model takes and how they are encoded, and feeds them to it."""
+    """States which guides a model takes and how they are encoded, and feeds them to it.
+
+    Where a method takes `new_camera`, it says whether the camera differs from the source's.
+    """
 
     defaults: ClassVar[Mapping[str, Any]] = {}  # sampling settings that differ from the base's
     extra_frames: ClassVar[int] = 0  # latent frames that it adds to the transformer's input
@@ -44,6 +31,28 @@ class Steering(ABC):
     @property
     def trained_frames(self) -> int | None:
         return None
+
+    @property
+    def has_one_input(self) -> bool:
+        """Whether it takes pose or depth, and not both."""
+        return False
+
+    def default_slots(self, new_camera: bool) -> list[str]:
+        return list(self.guides)
+
+    def guides_for(self, slots: Sequence[str], new_camera: bool) -> dict[str, Guide]:
+        """All that has to be drawn for these slots, by name."""
+        return {slot: self.guides[slot] for slot in slots}
+
+    def missing_slot(self, name: str, slot: str) -> str:
+        """Why the argument `name` is refused."""
+        takes = (" or " if self.has_one_input else " and ").join(self.guides)
+        return f"{name} needs the {slot} slot; these weights take only {takes}"
+
+    def check_call(self, arguments: Mapping[str, Any], steps: int) -> None:
+        """Raise for arguments of `ReMoVePipeline.__call__` that it cannot follow."""
+        if arguments["strength"] is not None:
+            raise InputError("strength is for a pass with no control weights; use a slot's own")
 
     @abstractmethod
     def steer(self, run: Pass) -> AbstractContextManager[None]:

@@ -18,6 +18,8 @@ Positive = Annotated[float, Field(gt=0)]
 Chance = Annotated[float, Field(ge=0, le=1)]
 Location = Annotated[Path, Field(strict=False)]
 
+Slot = Literal["mesh", "depth", "pose"]
+
 
 class _Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False)
@@ -30,6 +32,7 @@ class ValidationCase(_Strict):
     prompt: str
     mesh_video: Location | None = None
     depth_video: Location | None = None
+    pose_video: Location | None = None
     steps: Count | None = None
     guidance_scale: Positive | None = None
 
@@ -42,9 +45,10 @@ class TrainingConfig(_Strict):
     out: Location
     start_from: str | None = None  # an adapter, or "model" for the control weights in `model`
 
-    slots: Annotated[list[Literal["mesh", "depth"]], Field(min_length=1)] = ["mesh", "depth"]
+    slots: Annotated[list[Slot], Field(min_length=1)] = ["mesh", "depth"]
     drop_mesh: Chance = 0.25
     drop_depth: Chance = 0.25
+    drop_pose: Chance = 0.25
     drop_prompt: Chance = 0.1
 
     lora_rank: Count = 64
@@ -74,22 +78,24 @@ class TrainingConfig(_Strict):
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
-        if self.drop_mesh + self.drop_depth > 1:
+        drops = [self.drop_mesh, self.drop_depth, self.drop_pose * ("pose" in self.slots)]
+        if sum(drops) > 1:
             raise ValueError(
-                "drop_mesh and drop_depth exclude each other, so their sum is at most 1"
+                "drop_mesh, drop_depth and drop_pose exclude each other, so their sum is at most 1"
             )
         if len(set(self.slots)) < len(self.slots):
             raise ValueError("slots names a guide twice")
-        if 1 in (self.drop_mesh, self.drop_depth) and len(self.slots) > 1:
+        if 1 in drops and len(self.slots) > 1:
             raise ValueError("a guide that is always dropped is not trained; take it out of slots")
-        if any(not (case.mesh_video or case.depth_video) for case in self.validation):
-            raise ValueError("each validation case needs a mesh_video, a depth_video or both")
+        if any(not (x.mesh_video or x.depth_video or x.pose_video) for x in self.validation):
+            raise ValueError("each validation case needs a mesh_video, depth_video or pose_video")
         return self
 
     def decisive(self) -> dict[str, Any]:
         """The settings that a resumed run must keep. The batch counts only as a whole."""
         free = {"model", "data", "out", "steps", "batch_size", "accumulation", "compile", "workers"}
         free |= {"gradient_checkpointing", "checkpoint_every", "keep_checkpoints"}
+        free |= set() if "pose" in self.slots else {"drop_pose"}
         settings = self.model_dump(exclude=free | {"validate_every", "validation", "trackers"})
         # The rate of every step on a cosine schedule depends on how many there are.
         return settings | (

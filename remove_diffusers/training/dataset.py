@@ -28,7 +28,7 @@ class Clip:
     frames: int
     size: Size
     caption: str
-    latents: str  # a file with `video`, `image`, `mesh`, `depth` and, for Fun-Control, `start`
+    latents: str  # a file with `video`, `image`, each slot and, for Fun-Control, `start`
     prompt: str  # a file with the caption's embedding, `prompt`
 
 
@@ -46,6 +46,7 @@ class TrainingSet(BaseModel):
     fps: float
     depth_encoding: DepthEncoding
     clothed: bool = False  # whether the depth has clothes, hair and things that move
+    slots: list[str] = ["mesh", "depth"]
     fun_control: bool  # whether the clips have `start` latents
     empty_prompt: str
     skipped: list[Skipped]
@@ -116,6 +117,9 @@ class Batches(torch.utils.data.Dataset):
             "level": torch.tensor(level),
             "mesh_kept": torch.tensor(one_guide or guide >= config.drop_mesh),
             "depth_kept": torch.tensor(one_guide or guide < 1 - config.drop_depth),
+            "pose_kept": torch.tensor(
+                one_guide or not 0 <= guide - config.drop_mesh < config.drop_pose
+            ),
         }
 
     def _read(self, name: str) -> dict[str, Tensor]:

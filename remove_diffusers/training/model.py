@@ -43,12 +43,11 @@ class GuidedTransformer(nn.Module):
             backbone.compile_blocks(transformer)
 
         control = start.model.requires_grad_(True)
-        for slot, projection in control.slots.items():
-            projection.requires_grad_(slot in config.slots)
+        if missing := sorted(set(config.slots) - set(data.slots)):
+            raise InputError(f"{config.data} has no {missing[0]}; name it in `prepare --slots`")
+        control.train_slots(config.slots)
         longest = max(clip.frames for clip in data.clips)
-        control.register_to_config(
-            trained_slots=config.slots, trained_frames=longest, clothed=data.clothed
-        )
+        control.register_to_config(trained_frames=longest, clothed=data.clothed)
         scheduler = start.scheduler or load_component(config.model, "scheduler")
         model = cls(backbone, transformer, scheduler, control)
         cast_training_params(model, torch.float32)

@@ -1,5 +1,6 @@
 """`prepare`: captioned videos in, cached latents and text embeddings out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cached_property
@@ -18,9 +19,10 @@ from remove_diffusers.background import DepthModel
 from remove_diffusers.body import AnnyBody, Body
 from remove_diffusers.camera import Size
 from remove_diffusers.conditions import ConditionBuilder, DepthEncoding
-from remove_diffusers.control import MeshDepthControlModel
+from remove_diffusers.control import SLOTS, MeshDepthControlModel
 from remove_diffusers.errors import InputError
 from remove_diffusers.files import PathLike, atomic_path
+from remove_diffusers.guides import GUIDES, DepthGuide
 from remove_diffusers.hub import repos
 from remove_diffusers.results import fingerprint
 from remove_diffusers.steering import FunControl, adapter_class
@@ -56,6 +58,7 @@ def prepare(
     fps: float | None = None,
     text_tokens: int | None = None,
     clothed: bool = True,
+    slots: Sequence[str] = ("mesh", "depth"),
     depth_model: str | None = None,
     landmark_models: str | None = None,
 ) -> TrainingSet:
@@ -65,7 +68,11 @@ def prepare(
     `accelerate launch`, the processes share the videos.
     """
     out, model = Path(out), str(model)
+    if not slots or not set(slots) <= set(SLOTS):
+        raise InputError(f"slots is {list(slots)}; choose from {', '.join(SLOTS)}")
+    slots = [slot for slot in SLOTS if slot in slots]
     backbone = load_backbone(model)
+    backbone.check_takes_adapters()
     size = backbone.fit_size(size or backbone.native_size(16 / 9))
     frames = backbone.fit_frames(backbone.num_frames if frames is None else frames)
     check_fps(fps := backbone.fps if fps is None else fps)
@@ -90,6 +97,7 @@ def prepare(
             frames,
             fps,
             clothed,
+            slots,
             DepthModel(depth_model, device=state.device),
             LandmarkModels(landmark_models),
         )
@@ -104,6 +112,7 @@ def prepare(
             fps=fps,
             depth_encoding=encoder.encoding,
             clothed=clothed,
+            slots=slots,
             fun_control=encoder.fun_control,
             empty_prompt=prompts[""],
             skipped=[each for each in results if isinstance(each, Skipped)],
@@ -159,6 +168,7 @@ class _ClipEncoder:
     frames: int
     fps: float
     clothed: bool
+    slots: list[str]
     depth_model: DepthModel
     landmark_models: LandmarkModels
     body: Body = field(default_factory=AnnyBody)
@@ -190,8 +200,8 @@ class _ClipEncoder:
             return [Skipped(source.name, str(error))]
         size = bucket_size(self.backbone, self.size, video.size)
         models = (self.vae_fingerprint, self.depth_model.name, self.landmark_models.source)
-        depth = (self.encoding, self.clothed)
-        made_from = (digests, models, size, self.fps, depth, self.fun_control, __version__)
+        guides = (self.slots, self.encoding, self.clothed)
+        made_from = (digests, models, size, self.fps, guides, self.fun_control, __version__)
 
         results: list[Clip | Skipped] = []
         for span in spans:
@@ -235,8 +245,9 @@ class _ClipEncoder:
         latents = {
             "video": backbone.encode_video(vae, pixels),
             "image": backbone.encode_image(vae, pixels[:, 0]),
-            "mesh": backbone.encode_video(vae, conditions.mesh[None]),
-            "depth": backbone.encode_video(vae, conditions.depth_video(self.encoding)[None]),
         }
+        guides = GUIDES["fun"] | {"depth": DepthGuide(self.encoding, self.clothed)}
+        for slot in self.slots:
+            latents[slot] = backbone.encode_video(vae, guides[slot].frames(conditions)[None])
         kind = adapter_class(self.control)
         return latents | kind.extra_latents(backbone, vae, pixels[:, 0], len(clip))

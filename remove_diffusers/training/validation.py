@@ -32,6 +32,7 @@ class Validation:
                 "negative_prompt_embeds": negative,
                 "mesh_video": case.mesh_video,
                 "depth_video": case.depth_video,
+                "pose_video": case.pose_video,
                 "num_inference_steps": case.steps,
                 "guidance_scale": case.guidance_scale,
             }

@@ -8,7 +8,9 @@ from tiny_models import BASES, FUN_CONTROL, tiny_adapter, tiny_stock
 
 from remove_diffusers import ReMoVePipeline
 from remove_diffusers.backbones import as_pixels
+from remove_diffusers.conditions import ConditionBuilder
 from remove_diffusers.synthetic import builtin_motion, draw_clip, front_camera
+from remove_diffusers.video import read_video
 
 ROOT = Path(__file__).parents[2]
 
@@ -49,6 +51,12 @@ def person():
     """Nine frames of 256x256 in which the tracker finds someone."""
     motion = builtin_motion(frames=9, fps=16)
     return draw_clip(motion, front_camera(motion, (256, 256)), seed=1)
+
+
+@pytest.fixture(scope="session")
+def recovered(person, tiny_depth_model):
+    """The scene of `person`, which a call takes as its coarse video."""
+    return ConditionBuilder(depth_model=tiny_depth_model).recover(read_video(person.frames, 16))
 
 
 @pytest.fixture

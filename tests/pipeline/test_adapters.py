@@ -117,12 +117,12 @@ def test_what_is_no_adapter_or_base_is_refused():
     with pytest.raises(InputError, match="neither a ReMoVe adapter"):
         load_adapter(FUN_CONTROL / "base" / "vae")
     text_to_video = WanPipeline.from_pretrained(FUN_CONTROL / "base", expand_timesteps=False)
-    with pytest.raises(InputError, match="TI2V-5B only"):
+    with pytest.raises(InputError, match="takes no image"):
         ReMoVePipeline.from_pipe(text_to_video)
 
 
-def test_nothing_is_made_without_an_adapter(stock):
-    with pytest.raises(ValueError, match="no control adapter"):
+def test_a_slot_needs_an_adapter(stock):
+    with pytest.raises(ValueError, match="slot of a control adapter"):
         guided(ReMoVePipeline.from_pipe(stock))
 
 

@@ -146,16 +146,15 @@ def test_sizes_and_lengths_are_settled_once_and_announced(pipe, base, caplog):
     long = DEPTH.repeat(2, 1, 1, 1)
     asked = {"width": 90, "height": 70, "num_frames": 16, "output_type": "np"}
     frames = guided(pipe, depth_video=long, mesh_video=long, **asked)
-    width, length = {"wan": (64, 13), "cogvideox": (80, 9)}[base]
+    width, length = {"wan": 64, "cogvideox": 80}[base], 16
     assert frames.shape == (1, length, 64, width, 3)
     assert f"Using {width}x64, not 90x70" in caplog.text
-    assert f"Using {length} frames, not 16" in caplog.text
     assert f"first {length} of the 18 frames of depth_video" in caplog.text
 
 
 @wan_only
 @pytest.mark.parametrize(
-    ("source_fps", "fps", "length"), [(16, 16, 61), (30, 30, 61), (60, 24, 21)]
+    ("source_fps", "fps", "length"), [(16, 16, 61), (30, 30, 61), (60, 24, 24)]
 )
 def test_a_coarse_video_keeps_its_size_and_speed(pipe, source_fps, fps, length):
     video = read_video(DEPTH[:1].expand(61, -1, -1, -1), source_fps)
@@ -190,6 +189,11 @@ def test_going_beyond_the_trained_length_is_announced(pipe, caplog):
         ({"portrait": IMAGE}, "portrait would have no effect"),
         ({"slots": ["depth"]}, "mesh slot is not in use"),
         ({"slots": ["edges"]}, "choose from"),
+        ({"slots": ["pose"]}, "slot is not in use"),
+        ({"pose_video": DEPTH}, "needs the pose slot"),
+        ({"strength": 0.5}, "no control weights"),
+        ({"redraw": "some"}, "redraw"),
+        ({"redraw": "faults"}, "no ready-made guides"),
         ({"mesh_range": (0.6, 0.4)}, "mesh_range"),
         ({"depth_strength": float("nan")}, "depth_strength"),
         ({"guidance_scale": float("nan")}, "guidance_scale"),

@@ -10,10 +10,9 @@ from pathlib import Path
 
 import pytest
 import torch
-from diffusers import AutoencoderKLWan, WanVACEPipeline, WanVACETransformer3DModel
 from huggingface_hub import ModelCard
 from PIL import Image
-from tiny_models import FUN_CONTROL, tiny_adapter, tiny_stock
+from tiny_models import BASES, FUN_CONTROL, tiny_adapter, tiny_stock
 
 from remove_diffusers import ReMoVePipeline
 from remove_diffusers.backbones import BACKBONES
@@ -42,7 +41,7 @@ def stage(tmp_path_factory, converted, person, tiny_depth_model):
     shutil.copytree(FUN_CONTROL / "base", folder / BACKBONES["wan"].repo)
     shutil.copytree(FUN_CONTROL / "control", folder / FunControl.source_repo)
     tiny_stock("cogvideox").save_pretrained(folder / BACKBONES["cogvideox"].repo)
-    for base in BACKBONES:
+    for base in BASES:
         adapter, pipe = tiny_adapter(base), ReMoVePipeline.from_pipe(tiny_stock(base))
         pipe.load_control_adapter(adapter)
         adapter.save_pretrained(folder / base / "adapter")
@@ -50,12 +49,7 @@ def stage(tmp_path_factory, converted, person, tiny_depth_model):
     (folder / "wan-fun-control").mkdir()
     (folder / "wan-fun-control" / "pipeline").symlink_to(converted)
 
-    wan = tiny_stock("wan")
-    vae = AutoencoderKLWan(base_dim=2, dim_mult=[1, 1, 1, 1], num_res_blocks=1)
-    sizes = {"num_attention_heads": 2, "attention_head_dim": 16, "text_dim": 32, "ffn_dim": 32}
-    transformer = WanVACETransformer3DModel(**sizes, num_layers=1, vace_layers=[0])
-    vace = WanVACEPipeline(wan.tokenizer, wan.text_encoder, vae, wan.scheduler, transformer)
-    vace.save_pretrained(folder / "Wan-AI/Wan2.1-VACE-1.3B-diffusers")
+    tiny_stock("vace").save_pretrained(folder / BACKBONES["vace"].repo)
 
     Image.fromarray(person.frames[0].numpy()).save(folder / "person.jpg")
     write_video(folder / "person.mp4", person.frames, person.motion.fps)
@@ -70,7 +64,7 @@ def use_models(stage, monkeypatch, models_draw_a_person):
     for backbone in BACKBONES.values():
         monkeypatch.setattr(backbone, "native_size", lambda *_: (256, 256))
         monkeypatch.setattr(backbone, "num_frames", 9)
-        monkeypatch.setattr(backbone, "num_inference_steps", 1)
+        monkeypatch.setattr(backbone, "num_inference_steps", 2)
     monkeypatch.setitem(FunControl.defaults, "num_inference_steps", 1)
 
     def choose(name):

@@ -4,7 +4,7 @@ import shutil
 import pytest
 import torch
 from diffusers import DiffusionPipeline
-from pipeline_calls import CASE, GUIDES, distance, guided, plain
+from pipeline_calls import CASE, GUIDES, distance, guided, plain, settings
 from safetensors.torch import load_file, save_file
 from tiny_models import FUN_CONTROL, tiny_adapter, tiny_stock
 
@@ -89,3 +89,21 @@ def test_another_checkpoint_is_refused_and_leaves_nothing(convert, tmp_path, dam
 def test_conversion_never_writes_over_a_folder(convert, converted):
     with pytest.raises(InputError, match="not empty"):
         convert(str(FUN_CONTROL / "base"), str(FUN_CONTROL / "control"), converted)
+
+
+def test_its_one_input_takes_a_pose_as_it_takes_depth(converted):
+    pipe, video = ReMoVePipeline.from_pretrained(converted), CASE["depth_video"]
+    as_depth = guided(pipe, mesh_video=None)
+    assert torch.equal(guided(pipe, mesh_video=None, depth_video=None, pose_video=video), as_depth)
+    with pytest.raises(InputError, match="one input"):
+        guided(pipe, mesh_video=None, pose_video=video)
+
+
+@pytest.mark.parametrize(("camera", "slot"), [(None, "pose"), ("orbit_left", "depth")])
+def test_it_follows_the_pose_unless_the_camera_is_new(converted, recovered, camera, slot):
+    pipe, size = ReMoVePipeline.from_pretrained(converted), {"width": 96, "height": 96}
+    out = pipe(**settings(image=None, coarse_video=recovered, camera=camera, **size))
+    (drawn,) = out.conditions
+    guide = drawn.pose_video("fun") if slot == "pose" else drawn.depth_video()
+    by_hand = settings(image=drawn.footage[0], **{f"{slot}_video": guide}, **size)
+    assert out.slots == [slot] and torch.equal(out.frames, pipe(**by_hand).frames)

@@ -11,7 +11,7 @@ from remove_diffusers.jobs import Job, read_jobs
 from remove_diffusers.video import read_video, write_video
 
 LATER_STEPS = {"motion.npz", "mesh.mp4", "depth.mp4", "preview.mp4", "guided.mp4", "report.json"}
-LATER_STEPS |= {"scene.safetensors"}
+LATER_STEPS |= {"scene.safetensors", "pose.mp4"}
 
 
 @pytest.fixture
@@ -83,7 +83,10 @@ def test_a_rerun_skips_only_the_jobs_that_are_finished_and_unchanged(generate, p
         ("--image image.png --prompt walks --camera sideways", "sideways"),
         ("--image image.png --prompt walks --portrait image.png", "mesh slot"),
         ("--image image.png --prompt walks --model .", "diffusers transformer"),
-        (f"--image image.png --prompt walks --model {FUN_CONTROL / 'base'}", "--adapter"),
+        (
+            f"--image image.png --prompt walks --model {FUN_CONTROL / 'base'} --slots pose",
+            "adapter",
+        ),
         ("--coarse-video guided.mp4 --out .", "would be overwritten"),
     ],
 )

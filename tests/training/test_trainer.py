@@ -64,6 +64,26 @@ def test_one_clip_is_learnt_and_the_adapter_reloads_as_trained(base, recipe, pre
     assert "ran 40 steps" in (config.out / "README.md").read_text()
 
 
+def test_the_pose_slot_is_learnt_from_data_that_has_it(recipe, prepared, base_folder, tmp_path):
+    with pytest.raises(InputError, match="prepare --slots"):
+        Trainer(recipe(clips=1, slots=["pose"]))
+    videos, shape = prepared("wan", 1) / "videos", {"size": (96, 64), "frames": 9, "fps": 8}
+    prepare(videos, tmp_path / "posed", base_folder("wan"), slots=["pose", "depth"], **shape)
+    config = recipe(clips=1, slots=["depth", "pose"], data=tmp_path / "posed", out="with pose")
+    train(config)
+    pipe = ReMoVePipeline.from_pipe(tiny_stock("wan"))
+    pipe.load_control_adapter(config.out)
+
+    def latents(**changes):
+        call = {"pose_video": videos / "0.mp4", "num_inference_steps": 2, "output_type": "latent"}
+        generator = torch.Generator().manual_seed(0)
+        return pipe(
+            read_video(videos / "0.mp4")[0], "", generator=generator, **call | changes
+        ).frames
+
+    assert (latents() - latents(pose_strength=0)).abs().max() > 0.01
+
+
 def test_two_processes_match_one(recipe, tmp_path):
     alone = train(recipe(out="one", batch_size=4))
     config = recipe(out="two", accumulation=2, gradient_checkpointing=True)
