@@ -18,6 +18,7 @@ from remove_diffusers import ReMoVePipeline
 from remove_diffusers.backbones import BACKBONES
 from remove_diffusers.background.depth_model import DEFAULT_DEPTH_MODEL
 from remove_diffusers.steering import FunControl
+from remove_diffusers.synthetic.talking import talking_clip
 from remove_diffusers.video import read_video, write_video
 
 ROOT = Path(__file__).parents[2]
@@ -76,6 +77,12 @@ def use_models(stage, monkeypatch, models_draw_a_person):
     return choose
 
 
+def snippets(page):
+    found = re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+    assert found
+    return "\n".join(found)
+
+
 def test_no_example_is_left_out():
     elsewhere = {"paper_experiment"}  # run by the evaluation's tests
     assert {path.stem for path in ROOT.glob("examples/*.py")} == EXAMPLES.keys() | elsewhere
@@ -92,9 +99,19 @@ def test_an_example_writes_its_videos(use_models, name):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_pages_snippets_run_in_order(use_models, page):
     use_models(page.stem.rpartition("-")[0] or "wan")
-    snippets = re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
-    assert snippets
-    exec("\n".join(snippets), {})
+    exec(snippets(page), {})
+
+
+def test_the_programs_of_the_first_release_still_run(use_models, person):
+    use_models("wan")
+    for name in ("clip.mp4", "phone.MOV"):
+        shutil.copy("person.mp4", name)
+    (portrait,), _ = talking_clip(1)
+    Image.fromarray(portrait.numpy()).save("face.jpg")
+    shutil.rmtree("my-repo", ignore_errors=True)
+    shutil.rmtree("conditions", ignore_errors=True)
+    exec(snippets(Path(__file__).with_name("release_0_1") / "programs.md"), {})
+    assert read_video("small.mp4").size == (640, 352) and len(read_video("out/depth.mp4")) == 9
 
 
 def test_the_cards_are_what_the_template_gives_and_have_hub_metadata():
