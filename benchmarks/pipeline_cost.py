@@ -3,11 +3,13 @@
 python benchmarks/pipeline_cost.py    # counted on the meta device, so it needs no memory
 """
 
+import math
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import cache
 from typing import Any
 
+import numpy as np
 import torch
 from peft import LoraConfig
 from real_configs import SCHEDULERS, TRANSFORMERS, VAES
@@ -15,6 +17,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from remove_diffusers.backbones import BACKBONES, Backbone, backbone_of
 from remove_diffusers.control import ControlLora
+from remove_diffusers.pipeline.windows import around
 from remove_diffusers.steering import ControlAdapter, FunControl
 
 # Each case's base, and whether it is Fun-Control or an adapter with a LoRA.
@@ -103,6 +106,21 @@ def measure(case: str, with_vae: bool = True) -> dict[str, float]:
         size = backbone.draft_size(full, scale)
         draft = 2 * steps * forward(size) + coder(size, False)
         costs[f"draft_steps={steps}, draft_scale={scale}"] = (draft + guided) / plain
+    if with_vae:
+        # The worst place for a fault of 0.3 s, with a frame of blending on each side.
+        length, fps = math.ceil(0.3 * backbone.fps) + 2, backbone.fps
+        broken = (np.isin(range(frames), range(at, at + length)) for at in range(frames - length))
+        plans = (around(each, [slice(0, frames)], fps, frames, backbone) for each in broken)
+        frames = max(backbone.pad_frames(len(window)) for (window,) in plans)
+        coder.cache_clear()
+        offsets = offsets[:, :, : latents(full).shape[2] // backbone.patch_size[0]]
+        lora = adapter.lora.applied(transformer) if adapter.lora else nullcontext()
+        with lora, adapter.attach(backbone, transformer, lambda: offsets):
+            steered = calls * forward(full) + (len(guides) + fun_control) * coder(full, True)
+        known = coder(full, True) + coder(full, False)
+        costs[f"one fault, {frames} frames"] = (steered + known) / plain
+        stock = calls * (1 - backbone.reposed_steps[False][0]) * forward(full)
+        costs["one fault, no adapter"] = (stock + known) / plain
     return costs
 
 

@@ -89,8 +89,9 @@ class MeshDepthControlModel(ModelMixin, ConfigMixin):
         """Make these the trained slots. A new one starts at zero, or as Fun-Control's one input."""
         for slot in slots:
             if slot not in self.slots:
-                self.slots[slot] = added = deepcopy(self.slots["depth"])
-                added.weight.data.mul_(self.config.fun_control)
+                self.slots[slot] = deepcopy(self.slots["depth"])
+                if not self.config.fun_control:
+                    nn.init.zeros_(self.get_parameter(f"slots.{slot}.weight"))
         for slot in set(self.slots) - {*_ALWAYS_STORED, *slots}:
             del self.slots[slot]
         for slot, projection in self.slots.items():

@@ -49,11 +49,20 @@ class MendedVideo:
                     report[key] += [item | mended for item in items]
         return report
 
-    def write(self, out: PathLike, compare: PathLike | None = None) -> None:
-        """With the source's sound. `compare` is a second file: before and after, side by side."""
+    def write(
+        self, out: PathLike, compare: PathLike | None = None, redrawn: Video | None = None
+    ) -> None:
+        """With the source's sound. `compare` is a second file: before and after, side by side.
+
+        `redrawn` is a model's version of the mended frames, to write in their place.
+        """
+        frames = iter(self)
+        if redrawn is not None:
+            frames = (x._replace(after=new) for x, new in zip(frames, redrawn, strict=True))
+        writers = fixed_writers(self.source, out, compare, generated=redrawn is not None)
         with ExitStack() as stack:
-            fixed, *both = map(stack.enter_context, _writers(self.source, out, compare))
-            for frame in self:
+            fixed, *both = map(stack.enter_context, writers)
+            for frame in frames:
                 fixed.write([frame.after])
                 for writer in both:
                     writer.write([side_by_side(*frame)])
@@ -103,18 +112,21 @@ def fix_video(
 ) -> dict[str, Any]:
     """`mend_video` and its `write`, with the paths checked first. Returns the report."""
     source = read_video(video, exact=True)
-    _writers(source, out, compare)
+    fixed_writers(source, out, compare)
     mended = mend_video(source, mark, keep, models, subject)
     mended.write(out, compare)
     return mended.report
 
 
-def _writers(source: Video, out: PathLike, compare: PathLike | None) -> list[VideoWriter]:
+def fixed_writers(
+    source: Video, out: PathLike, compare: PathLike | None, generated: bool = False
+) -> list[VideoWriter]:
+    """Not yet opened, so making them only checks the paths."""
     paths = [out] if compare is None else [out, compare]
     refuse_overwrite(paths, [source.name])
     if len({Path(path).resolve() for path in paths}) < len(paths):
         raise InputError(f"The fixed video and the comparison cannot both be {out}.")
-    return [VideoWriter.like(source, path) for path in paths]
+    return [VideoWriter.like(source, path, generated) for path in paths]
 
 
 def side_by_side(before: np.ndarray, after: np.ndarray, mask: np.ndarray) -> np.ndarray:

@@ -48,10 +48,9 @@ class Reposed(Steering):
         run.start_from(clean, skipped)
         # From a new camera all that was seen is held, as the background has to move too.
         if run.new_camera:
-            free = inputs.guides["redraw_mask"][..., 0] > 127
+            held = ~run.backbone.latent_mask(inputs.guides["redraw_mask"][..., 0] > 127)
         else:
-            free = inputs.guides["people_mask"][..., 0] < 128
-        run.hold(clean, free, min(held_until, steps - 1) - skipped)
-        if inputs.redraw is not None:
-            run.hold(clean, inputs.redraw)
+            held = run.backbone.latent_mask(inputs.guides["people_mask"][..., 0] > 127)
+        run.hold(clean, held, min(held_until, steps - 1) - skipped)
+        run.keep_known(clean)
         yield

@@ -57,9 +57,9 @@ class Pass:
         scheduler.set_timesteps(self.arguments["num_inference_steps"])
         self.arguments["latents"] = self._noised(clean, 0)
 
-    def hold(self, clean: Tensor, free: Tensor, steps: int | None = None) -> None:
-        """After each of the first `steps`, put `clean` back wherever no pixel is `free`."""
-        loose = self.backbone.stock_layout(self.backbone.latent_mask(free)).to(clean.device)
+    def hold(self, clean: Tensor, where: Tensor, steps: int | None = None) -> None:
+        """After each of the first `steps`, put `clean` back `where` a `latent_mask` is set."""
+        held = self.backbone.stock_layout(where).to(clean.device)
 
         def put_back(step: int, latents: Tensor) -> Tensor:
             if steps is not None and step >= steps:
@@ -67,13 +67,16 @@ class Pass:
             # UniPC's corrector would rebuild the latents from those before, undoing this.
             if hasattr(self.stock.scheduler, "last_sample"):
                 self.stock.scheduler.last_sample = None
-            return torch.where(loose, latents, self._noised(clean, step + 1).to(latents))
+            return torch.where(held, self._noised(clean, step + 1).to(latents), latents)
 
         self.after_step.append(put_back)
 
-    def keep_known(self) -> None:
-        if self.inputs.known is not None and self.inputs.redraw is not None:
-            self.hold(self.encode(self.inputs.known), self.inputs.redraw)
+    def keep_known(self, clean: Tensor | None = None) -> None:
+        """Hold the settled pixels to the end. `clean` saves encoding them."""
+        known, redraw = self.inputs.known, self.inputs.redraw
+        if known is not None and redraw is not None:
+            clean = self.encode(known) if clean is None else clean
+            self.hold(clean, ~self.backbone.latent_mask(redraw))
 
     def _noised(self, clean: Tensor, step: int) -> Tensor:
         if step == len(self.stock.scheduler.timesteps):

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import av
 import numpy as np
 import pytest
@@ -54,7 +56,8 @@ def test_on_the_miniature_joins_are_as_smooth_as_the_rest_and_colour_holds():
     (frames,), (windows,) = out.frames, out.windows
     assert len(frames) == length and len(windows) > 5
     change = np.abs(np.diff(frames, axis=0)).mean(axis=(1, 2, 3))
-    joins = [at - 1 for pair in windows for at in pair if 0 < at < length]
+    # Into, through and out of each overlap.
+    joins = [at for (_, stop), (start, _) in pairwise(windows) for at in range(start - 1, stop)]
     assert change[joins].mean() <= np.delete(change, joins).mean()
     assert np.ptp(frames.mean(axis=(1, 2)), axis=0).max() < 0.02
 
