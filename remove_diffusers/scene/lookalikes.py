@@ -11,15 +11,23 @@ from remove_diffusers.video import Video
 
 _MOST_LOOKS = 2
 _SIZES = (0.75, 1.3)  # a match's thickness over the thing's
+_STEADY = 0.8  # of a path's sightings
 _ALIKE = 40  # levels between the colours of one thing
 
 
-def common_looks(sightings: list[Sighting]) -> list[Look]:
-    """The looks that most of these sightings share. Each must once show apart from everyone, or
-    it may be a knee or a frill."""
-    apart = [each.look for each in sightings if each.look and not each.touching]
-    apart, common = apart[:: len(apart) // 50 + 1], list[Look]()
-    looks = [x.look for x in sightings if x.look and any(_alike(x.look, look) for look in apart)]
+def common_looks(paths: list[list[Sighting]], shortest: float) -> list[Look]:
+    """The looks that most sightings share, if any do.
+
+    A look may be a knee's or a frill's, unless it once shows apart from everyone, or holds
+    throughout a path of at least `shortest` sightings.
+    """
+    sure: list[Look] = []
+    for path in paths:
+        lasts = sum(each.look is not None for each in path) >= max(shortest, _STEADY * len(path))
+        sure += [each.look for each in path if each.look and (lasts or not each.touching)]
+    sure, common = sure[:: len(sure) // 50 + 1], list[Look]()
+    every = (each.look for path in paths for each in path if each.look)
+    looks = [look for look in every if any(_alike(look, other) for other in sure)]
     while looks and len(common) < _MOST_LOOKS:
         groups = ([x for x in looks if _alike(x, look)] for look in looks[:: len(looks) // 50 + 1])
         if len(group := max(groups, key=len)) < 2:

@@ -48,10 +48,8 @@ def find_things(
     paths = list(_linked(find_sightings(video, camera, plates, masks), video.fps))
     # A glimpse is enough to know a thing by, but a patch that lasts and stays is no thing.
     brief = _shortest(video.fps)
-    seeds = [
-        s for p in paths if len(p) < brief or _travel(p, people, behind) > _LEAST_TRAVEL for s in p
-    ]
-    again = _linked(find_lookalikes(video, common_looks(seeds), masks), video.fps)
+    seeds = [p for p in paths if len(p) < brief or _travel(p, people, behind) > _LEAST_TRAVEL]
+    again = _linked(find_lookalikes(video, common_looks(seeds, brief), masks), video.fps)
     if found := [s for path in again if _is_loose(path, people) for s in path]:
         paths = list(_linked(_merged(found, [s for path in paths for s in path]), video.fps))
     rows = sorted((r for path in paths for r in _placed(path, people, behind)), key=lambda r: r[0])
@@ -84,7 +82,7 @@ def _merged(whole: list[Sighting], parts: list[Sighting]) -> list[Sighting]:
 
 
 def _is_loose(path: list[Sighting], people: list[Filmed]) -> bool:
-    """Whether it moves on its own, and not with one limb as a shoe or a face does."""
+    """Whether it moves on its own or with a hand, and not with a limb as a shoe or a face does."""
     for motion in (each.motion for each in people):
         if len(beside := [s for s in path if motion.present[s.frame]]) > len(path) / 2:
             limbs = [Limbs.of(motion, sighting.frame) for sighting in beside]
@@ -92,11 +90,9 @@ def _is_loose(path: list[Sighting], people: list[Filmed]) -> bool:
                 (s.centre - x.places.mean(axis=0)) * x.depths.mean(axis=0)[:, None] / x.focal
                 for s, x in zip(beside, limbs, strict=True)
             ]
-            distances = np.linalg.norm(offsets, axis=-1)
-            if (
-                np.percentile(distances, 80, axis=0).min() < _ON_LIMB
-                or np.ptp(offsets, axis=0).max(axis=1).min() < _ON_LIMB
-            ):
+            distances = np.percentile(np.linalg.norm(offsets, axis=-1), 80, axis=0)
+            wandering = np.ptp(offsets, axis=0).max(axis=1)
+            if distances[HANDS].min() > _ON_LIMB > min(distances.min(), wandering.min()):
                 return False
     return len(path) >= _shortest(people[0].motion.fps)
 
