@@ -6,7 +6,8 @@
 `command` plays VIDEO, or a clip that the project draws, back and forth at 1280x704 for each number
 of frames, and runs `remove-diffusers conditions --camera orbit_left` on it as a user would. The
 floor, at 121 frames, is a second process that only decodes the clip once, runs the pose network
-once a frame and the depth network once, and encodes the command's three videos again.
+once a frame and the depth network once, and encodes the command's videos again. The redraw is the
+same command with `--scene`, beside a process that only encodes its videos. Times are CPU time.
 """
 
 import argparse
@@ -24,7 +25,7 @@ import numpy as np
 import torch
 
 from remove_diffusers.background import DepthModel, fill_holes, known_background
-from remove_diffusers.progress import Timings
+from remove_diffusers.guides import GUIDES
 from remove_diffusers.scene import resolve_camera
 from remove_diffusers.synthetic import builtin_motion, draw_clip, front_camera
 from remove_diffusers.tracking import LandmarkModels
@@ -60,52 +61,62 @@ def command(source: Path | None, lengths: list[int]) -> None:
         for length in lengths:
             frames = (pictures[index % len(pictures)] for index in range(length))
             clip = str(write_video(Path(folder, "clip.mp4"), frames, FPS))
-            arguments = ["conditions", clip, "--out", folder, "--camera", "orbit_left"]
-            seconds, peak = run("-m", "remove_diffusers", *arguments)
-            steps = json.loads(Path(folder, "report.json").read_text())["seconds"]
+            command = ["-m", "remove_diffusers", "conditions", clip, "--camera", "orbit_left"]
+            out, again = Path(folder, "out"), Path(folder, "again")
+            seconds, peak = run(*command, "--out", out)
+            steps = json.loads((out / "report.json").read_text())["seconds"]
             print(f"{length} frames: {seconds:.1f} s and {peak:.2f} GB; {steps}", flush=True)
             if length == FRAMES:
-                whole, _ = run(__file__, "floor", clip)
-                steps = json.loads(Path(folder, "floor.json").read_text())
-                least = whole - steps.pop("reading results")
-                print(f"  its floor: {least:.1f} s, so {seconds / least:.2f}x; {steps}", flush=True)
+                beside("floor", clip, seconds)
+                seconds, _ = run(*command, "--out", again, "--scene", out / "scene.safetensors")
+                steps = json.loads((again / "report.json").read_text())["seconds"]
+                print(f"  redrawn: {seconds:.1f} s; {steps}")
+                beside("writing", clip, seconds)
 
 
-def run(*arguments: str) -> tuple[float, float]:
-    """The wall seconds and peak gigabytes of a Python process."""
-    start = time.perf_counter()
+def beside(name: str, clip: str, seconds: float) -> None:
+    whole, _ = run(__file__, name, clip)
+    least = whole - float(Path(clip).with_name("reading.txt").read_text())
+    print(f"  its {name}: {least:.1f} s, so {seconds / least:.2f}x", flush=True)
+
+
+def run(*arguments: str | Path) -> tuple[float, float]:
+    """The CPU seconds and peak gigabytes of a Python process."""
     process = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
-        sys.exit(f"{' '.join(arguments)} failed")
-    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
+        sys.exit(f"{arguments} failed")
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e9
 
 
 def floor(clip: Path) -> None:
-    timings, video = Timings(), read_video(clip)
-    with timings.step("decoding"):
-        for _ in video:
-            pass
-    with timings.step("pose network"):
-        network = LandmarkModels().network("pose_landmark_full")
-        crop = cv2.resize(video[0], (network.side, network.side)).astype(np.float32) / 255
-        for _ in range(len(video)):
-            network(crop)
-    with timings.step("depth network"):
-        DepthModel()(torch.from_numpy(video[0]))
-    for name in ("mesh", "depth", "preview"):
-        with timings.step("reading results"):
-            frames = read_video(clip.with_name(f"{name}.mp4")).tensor()
-        frames = frames[..., 0].contiguous() if name == "depth" else frames
-        again = clip.with_name("again.mp4")
-        with timings.step("encoding"), VideoWriter(again, FPS, precise=name == "depth") as writer:
+    video = read_video(clip)
+    for _ in video:
+        pass
+    network = LandmarkModels().network("pose_landmark_full")
+    crop = cv2.resize(video[0], (network.side, network.side)).astype(np.float32) / 255
+    for _ in range(len(video)):
+        network(crop)
+    DepthModel()(torch.from_numpy(video[0]))
+    writing(clip)
+
+
+def writing(clip: Path) -> None:
+    """Encode the command's videos again, and note the seconds that reading them took."""
+    reading = 0.0
+    for path in clip.with_name("out").glob("*.mp4"):
+        start, guide = time.process_time(), GUIDES["fun"].get(path.stem)
+        frames, precise = read_video(path).tensor(), bool(guide and guide.precise)
+        frames = frames[..., 0].contiguous() if precise else frames
+        reading += time.process_time() - start
+        with VideoWriter(clip.with_name("again.mp4"), FPS, precise=precise) as writer:
             writer.write(frames)
-    clip.with_name("floor.json").write_text(json.dumps(timings))
+    clip.with_name("reading.txt").write_text(str(reading))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("what", choices=["parts", "command", "floor"])
+    parser.add_argument("what", choices=["parts", "command", "floor", "writing"])
     parser.add_argument("video", type=Path, nargs="?")
     parser.add_argument("--frames", type=int, nargs="+", default=[FRAMES, 10 * FRAMES])
     options = parser.parse_args()
@@ -113,5 +124,7 @@ if __name__ == "__main__":
         parts()
     elif options.what == "floor":
         floor(options.video)
+    elif options.what == "writing":
+        writing(options.video)
     else:
         command(options.video, options.frames)

@@ -1,4 +1,4 @@
-"""Draw docs/images/conditions.jpg and cameras.jpg from the demo's built-in clip."""
+"""Draw docs/images/conditions.jpg and cameras.jpg from clips that the project draws."""
 
 from pathlib import Path
 
@@ -9,6 +9,8 @@ import torch
 from remove_diffusers.camera.paths import PATH_NAMES
 from remove_diffusers.conditions import ConditionBuilder, DepthEncoding
 from remove_diffusers.synthetic import builtin_motion, draw_clip, front_camera
+from remove_diffusers.synthetic.ensemble import crossing, draw_ensemble
+from remove_diffusers.video import read_video
 
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
 SIZE, TILE = (768, 512), (288, 192)
@@ -28,8 +30,10 @@ def save(name: str, tiles: list[np.ndarray]) -> None:
 
 def main() -> None:
     motion = builtin_motion(frames=24, fps=16)
-    frames = draw_clip(motion, front_camera(motion, SIZE), seed=0).frames
-    clip = ConditionBuilder().recover(frames)
+    builder, people = ConditionBuilder(), [each[:10] for each in crossing(48, 16)]
+    camera = front_camera(motion, SIZE)
+    frames = draw_ensemble(people, camera[:10], skirt=True, ball=True).frames
+    clip = builder.recover(read_video(frames, motion.fps))
     conditions = clip.conditions()
     pictures = {
         "source": frames[-1],
@@ -39,7 +43,7 @@ def main() -> None:
     }
     save("conditions.jpg", [tile(picture, title) for title, picture in pictures.items()])
 
-    tiles = []
+    clip, tiles = builder.recover(draw_clip(motion, camera, seed=0).frames), []
     for name in PATH_NAMES:
         moved = clip.conditions(name, (2 * TILE[0], 2 * TILE[1]))
         depth = DepthEncoding().encode(moved.depth)[-1]

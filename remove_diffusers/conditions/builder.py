@@ -15,7 +15,7 @@ from torch import Tensor
 from remove_diffusers.background import DepthEstimator, DepthModel
 from remove_diffusers.body import AnnyBody, Body
 from remove_diffusers.camera import Size
-from remove_diffusers.camera.moves import CameraSource, parse_camera
+from remove_diffusers.camera.moves import CameraMove, CameraSource, parse_camera
 from remove_diffusers.conditions.clip import RecoveredClip
 from remove_diffusers.conditions.conditions import Conditions
 from remove_diffusers.conditions.outputs import Output
@@ -37,10 +37,13 @@ from remove_diffusers.scene import (
     load_scene,
     recover_scene,
 )
+from remove_diffusers.scene.framing import centre_window, cropped
 from remove_diffusers.tracking import LandmarkModels
 from remove_diffusers.video import Video, VideoSource
 from remove_diffusers.video.images import ImageSource
 from remove_diffusers.video.limits import check_size
+
+_SLIGHT_CROP = 0.03  # of a picture, from each side
 
 
 def build_conditions(
@@ -160,10 +163,28 @@ class ConditionBuilder:
             and self.scene is None
             and (video := self.timing.of_video(picture, motion)).is_picture
         ):
-            models = replace(self.models, depth=None)
-            bare = replace(self.wishes, clothed=False)
-            scene = Context().run(recover_scene, video, models, bare)  # so no step is saved
+            scene = self._sketch(video)
             check_view(scene, frame_scene(scene, self.camera, size or video.size)[0], self.camera)
+
+    def opening(self, held: Video, size: Size, camera: CameraMove = None) -> Video:
+        """The part of a picture, `held` for a video's length, to make that video of `size` from.
+
+        It keeps the people. Raises if `camera` would lose or cross them where they stand.
+        """
+        left, top, _, _ = centre_window(held.size, size)
+        if camera is None and max(left / held.size[0], top / held.size[1]) < _SLIGHT_CROP:
+            return held[:1]
+        try:
+            scene = self._sketch(held)
+        except InputError:  # Nobody is there yet.
+            return held[:1]
+        check_view(scene, frame_scene(scene, camera, size)[0], camera)
+        return cropped(held[:1], frame_scene(scene, None, size)[1][0])
+
+    def _sketch(self, picture: Video) -> Scene:
+        """The bare people alone. Its own context keeps it from being saved as a step of the run."""
+        models, wishes = replace(self.models, depth=None), replace(self.wishes, clothed=False)
+        return Context().run(recover_scene, picture, models, wishes)
 
     def recover(
         self,

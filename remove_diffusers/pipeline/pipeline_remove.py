@@ -205,6 +205,11 @@ class ReMoVePipeline(DiffusionPipeline, LoraBaseMixin):
         options = {"subject": subject, "refine": refine, "body": body, "fps": request.fps}
         if request.only_faults:  # It may need no depth model.
             options["guides"] = request.guides_to_draw
+        if request.needs_coarse_pass:
+            opening = self.condition_builder(**options).opening
+            held = {each: each.image.resampled(fps=request.fps, length=count) for each in inputs}
+            kept = {x: replace(x, image=opening(held[x], size, x.camera)) for x in held}
+            inputs = request.inputs = [kept[each] for each in inputs]
         builders = {
             each: self.condition_builder(portrait=each.portrait, motion=each.motion, **options)
             for each in dict.fromkeys(inputs)

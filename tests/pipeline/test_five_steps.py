@@ -54,6 +54,22 @@ def test_a_given_motion_needs_only_the_image(pipe, person, call):
     assert overlap(out.conditions[0].mask, person.mask) > 0.6
 
 
+def test_a_wide_image_is_cropped_about_its_person(pipe, person, call, monkeypatch):
+    wide = torch.nn.functional.pad(person.frames[0], (0, 0, 0, 400), value=128)
+    given, arguments = [], pipe.backbone.image_arguments
+    monkeypatch.setattr(
+        pipe.backbone, "image_arguments", lambda *x: given.append(x) or arguments(*x)
+    )
+    next(pipe.stream(**call() | {"image": wide}))
+    shown = (given[0][0][0] != 128).any(dim=-1).any(dim=0).sum()  # columns of the photo
+    assert 256 - shown < person.mask[0].nonzero()[:, 1].min()
+
+
+def test_a_camera_that_would_lose_the_person_is_refused_before_the_first_pass(pipe, call):
+    with pytest.raises(ValueError, match="follow"):
+        pipe.stream(**call(camera="pan_left:170"))
+
+
 def test_missing_models_are_found_before_the_first_pass(pipe, call, tmp_path):
     pipe.depth_model = str(tmp_path)
     with pytest.raises(ValueError, match="depth model"):
