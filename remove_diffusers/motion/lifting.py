@@ -111,7 +111,7 @@ def _landmark_view(observed: ResampledTrack, focal: float) -> Tensor:
 
 def _without_swaps(track: Track, fps: float) -> Track:
     points_3d = track.points_3d.where(track.seen[:, None, None], torch.nan) * _TRACKER_DEPTH
-    order, signs = resolve_swaps(points_3d, LANDMARK_NAMES, fps, views="z")
+    order, signs = resolve_swaps(points_3d, LANDMARK_NAMES, fps, views="z", foreshortened=True)
     opening = _relabelled_opening(order, track.seen, fps)
     order[opening], signs[opening] = torch.arange(order.shape[1]), 1
     return replace(

@@ -26,12 +26,13 @@ _STRAIN_COST = 15.0  # metres a second, for each metre by which a bone is too lo
 
 
 def resolve_swaps(
-    points: Tensor, names: Sequence[str], fps: float, views: str
+    points: Tensor, names: Sequence[str], fps: float, views: str, foreshortened: bool = False
 ) -> tuple[Tensor, Tensor]:
     """For points (T, n, 3) from between the hips, NaN where missing: the labels of each frame.
 
-    `views` names the axes along which a camera may have looked. Returns the index (T, n) of the
-    point that each name should have, and signs (T, 1, 3).
+    `views` names the axes along which a camera may have looked. In `foreshortened` points a
+    short bone is no fault. Returns the index (T, n) of the point that each name should have, and
+    signs (T, 1, 3).
     """
     orders, signs, relabelled = _labellings(names, views)
     judged = [names.index(name) for name in KEY_NAMES[:LIMB_KEYS]]
@@ -42,7 +43,8 @@ def resolve_swaps(
     choices = points[frames][:, orders[:, judged]].float() * signs  # (t, labellings, 12, 3)
     # A limb that hangs from the wrong hip or shoulder also has the wrong length.
     bones = (choices[:, :, [2, 3, 8, 9]] - choices[:, :, [0, 1, 6, 7]]).norm(dim=-1)
-    strain = (bones - bones[:, 0].nanmedian(0).values).abs().sub(0.03).clamp(min=0).nansum(-1)
+    excess = bones - bones[:, 0].nanmedian(0).values
+    strain = (excess if foreshortened else excess.abs()).sub(0.03).clamp(min=0).nansum(-1)
     label_cost = (_RELABEL_COST * relabelled + _STRAIN_COST * strain) / fps
 
     # Mid-turn, switching to the mirror image looks like rest. Charge it the nearby speed.
