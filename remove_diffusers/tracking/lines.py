@@ -19,6 +19,7 @@ _MAX_TILT = math.radians(40)  # from the guess
 _ANGLE_ERROR = math.radians(1.2)  # of a segment's direction
 _SHARED_ERROR = 2.5  # widens the error, as lens distortion and leaning things affect many segments
 _MIN_SUPPORT = 4.0  # in segments of full length, a frame
+_SURPRISING_TILT = math.radians(30)  # needs twice that, as a floor's lines also meet
 _MIN_CONTRAST = 2.5  # support over that of a random direction
 
 
@@ -77,7 +78,8 @@ class Lines:
         tilt = (candidates @ guess).clamp(max=1).acos()
         best = (support / (1 + (tilt / _MAX_TILT) ** 2)).argmax()
         by_chance = weights[upright].sum() * 1.25 * _ANGLE_ERROR / _MAX_TILT
-        if support[best] < max(_MIN_SUPPORT, _MIN_CONTRAST * float(by_chance)):
+        needed = _MIN_SUPPORT * (1 + (float(tilt[best]) / _SURPRISING_TILT) ** 2)
+        if support[best] < max(needed, _MIN_CONTRAST * float(by_chance)):
             return None
 
         # Lines that are close together fix only one angle, and leave the other to the guess.

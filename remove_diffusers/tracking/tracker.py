@@ -24,6 +24,7 @@ _LONGEST_SIDE = 1920  # the models see 256 pixels of a person, so more only cost
 _SEARCHES_A_SECOND = 8
 _LINE_FRAMES = (0, 0.6)  # shares of the clip at which the background is searched for lines
 _DEFAULT_FOCAL = 0.9  # of the picture's longer side: a 58 degree view, as from a phone
+_NEAREST = 1.0  # metres; a face that fills the picture was taken with a long lens, or cropped
 
 
 def track_people(video: Video, models: LandmarkModels | None = None) -> Tracking:
@@ -61,9 +62,18 @@ def track_people(video: Video, models: LandmarkModels | None = None) -> Tracking
 
     tracklets = join_tracklets(builder.tracklets, video.fps, len(video))
     people = [_stack(tracklet, hands, len(video), scale) for tracklet in tracklets]
-    egomotion = camera.solve(_DEFAULT_FOCAL * max(video.size))
+    egomotion = camera.solve(_default_focal(people, video.size))
     lines = Lines.of({index: found.result() for index, found in segments.items()}, egomotion)
     return Tracking(people, egomotion, video.fps, video.size, tracklets, size, lines)
+
+
+def _default_focal(people: list[Track], size: Size) -> float:
+    focal = _DEFAULT_FOCAL * max(size)
+    if not people:
+        return focal
+    track = people[0]
+    pixels, metres = (x[track.seen, :, :2].var(1).sum(1) for x in (track.points, track.points_3d))
+    return max(focal, _NEAREST * float((pixels / metres).median().sqrt()))
 
 
 def _search_regions(size: Size) -> list[Crop]:

@@ -81,6 +81,7 @@ class TrackletBuilder:
         self._estimator = estimator
         self._patience = max(2, round(_PATIENCE * fps))
         self._live: list[Tracklet] = []
+        self._tried: deque[tuple[int, np.ndarray]] = deque(maxlen=32)  # weak proposals' heads
         self._now = -1
         self._spare_runs = 4.0
         history = min(_HISTORY_SECONDS * fps, _HISTORY_BYTES / (3 * size[0] * size[1]))
@@ -109,13 +110,25 @@ class TrackletBuilder:
     def search(self, region: Crop, proposals: list[Proposal]) -> None:
         """Start tracklets for the new people in a region of the current frame."""
         for found in proposals:
-            affordable = found.score >= _SURE_FACE or self._spare_runs >= 1
-            if affordable and not any(_already_tracked(known, found) for known in self.in_view):
+            if any(_already_tracked(known, found) for known in self.in_view):
+                continue
+            if found.score >= _SURE_FACE:
+                self._try_start(found.crop)
+            elif self._spare_runs >= 1 and not self._just_tried(found):
+                self._tried.append((self._now, found.head))
                 self._try_start(found.crop)
         # The detector needs a head, and the landmark model does not.
         headless = all(found.score < _SURE_FACE for found in proposals)
         if headless and not self.in_view:
             self._try_start(region._replace(side=1.25 * min(region.side, len(self._frames[-1]))))
+
+    def _just_tried(self, found: Proposal) -> bool:
+        """Furniture that looks a little like a head is proposed at every search."""
+        return any(
+            self._now - index < 2 * self._patience
+            and np.hypot(*(head - found.head)) < _HEAD_SIZE * found.crop.side
+            for index, head in self._tried
+        )
 
     def _try_start(self, crop: Crop) -> None:
         if len(self.in_view) >= MAX_PEOPLE:
