@@ -8,12 +8,13 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from remove_diffusers.body.base import Poses
-from remove_diffusers.body.skeleton import JOINT_NAMES, PARENTS, rest_joints
+from remove_diffusers.body.skeleton import JOINT, JOINT_NAMES, PARENTS, rest_joints
 
 BAKED = Path(__file__).parents[1] / "assets" / "anny.safetensors"
 SHAPE_NAMES = ("femininity", "weight", "muscle")
 """0 is an average adult of 1.70 m, and -1 and 1 are the ends of Anny's own range."""
 
+_TO_NECK = [JOINT[name] for name in ("pelvis", "spine1", "spine2", "spine3", "neck")]
 _BREAST, _BREAST_RADIUS = torch.tensor([0.085, 1.235, 0.14]), 0.11  # metres, in the baked pose
 
 # fmt: off
@@ -44,6 +45,11 @@ def rest_offsets(shape: Tensor | None = None) -> Tensor:
 def bind_orientations() -> Tensor:
     """The joints' world orientations (52, 3, 3) in the A-pose that the mesh was modelled in."""
     return _baked()["to_t_pose"].mT
+
+
+def body_scale(offsets: Tensor) -> float:
+    """A skeleton's size over the average body's, by the height of its neck."""
+    return float(offsets[_TO_NECK, 1].sum() / rest_offsets()[_TO_NECK, 1].sum())
 
 
 class AnnyBody:
@@ -81,6 +87,7 @@ class AnnyBody:
     ) -> Tensor:
         # Skinning starts from Anny's A-pose: going through a T-pose would pinch the shoulders.
         stretch = _stretch(rest_offsets(motion.shape), motion.offsets)
+        stretch[JOINT["head"]] *= motion.head_scale
         linear = orientations @ stretch @ _baked()["to_t_pose"]
         shift = joints[..., None] - linear @ _shaped("joints", motion.shape)[..., None]
         transforms = torch.cat([linear, shift], dim=-1).transpose(1, 2).flatten(2)  # (T, 3, 52*4)
@@ -109,7 +116,7 @@ def _weighted(*shape: float) -> Tensor:
 
 def _stretch(template: Tensor, offsets: Tensor) -> Tensor:
     """(52, 3, 3): for each joint, the map nearest a uniform scale that reaches its children."""
-    scale = offsets[0, 1] / template[0, 1]
+    scale = body_scale(offsets) / body_scale(template)
     parents = torch.tensor(PARENTS[1:])
     bones, misses = template[1:, :, None], (offsets - scale * template)[1:, :, None]
     zeros = torch.zeros(len(offsets), 3, 3)

@@ -10,12 +10,13 @@ from torch import Tensor
 from remove_diffusers.body import SHAPE_NAMES, AnnyBody
 from remove_diffusers.camera.pinhole import Camera
 from remove_diffusers.motion.motion import Motion
-from remove_diffusers.tracking import Tracking
+from remove_diffusers.tracking import LANDMARK, Tracking
 
 _FRAMES = 5
 _PIXELS_A_METRE = 120
 _CLOTHES = 1.08  # hair and clothes make a silhouette about this much larger than the body's
 _BELIEVED = 0.4  # of the estimate; loose clothes read as weight
+_HIPS = [LANDMARK["left_hip"], LANDMARK["right_hip"]]
 _HEAVIER = torch.eye(len(SHAPE_NAMES))[SHAPE_NAMES.index("weight")]
 
 
@@ -25,6 +26,8 @@ def fitted_shape(motion: Motion, camera: Camera, tracking: Tracking, person: int
     parts = torch.arange(len(motion)).tensor_split(min(_FRAMES, len(motion)))
     clearest = torch.stack([part[track.visibility[part].sum(1).argmax()] for part in parts])
     frames = clearest[track.seen[clearest]]
+    if track.visibility[frames][:, _HIPS].median() < 0.5:  # hair and sleeves would decide
+        return 0 * _HEAVIER
     depth = float(camera[frames].to_camera(motion.root[frames, None])[..., 2].median())
     zoom = min(max(_PIXELS_A_METRE * depth / float(camera.K[0, 0, 0]), 0.02), 1)
     width, height = (max(1, round(zoom * side)) for side in camera.size)

@@ -51,6 +51,7 @@ _FIRST_FRAME_WEIGHT, _FIRST_FRAME_OUTLIER = 8, 80
 _ACCELERATION_ERROR = 2.0  # m/s² from the lifter's accelerations
 _MIN_VISIBILITY = 0.3
 _SHARP_HEAT = 0.85  # a landmark's error grows about as the inverse square of its heat below this
+_CLOSE_UP = 1.0  # metres across the picture's shorter side
 _FLOOR_TILT = 0.02  # radians by which the floor may differ from the lifter's level
 _SLIDE = 0.4  # m/s beyond which a foot that the lifter calls planted is taken to move
 # A landmark is clear from this visibility and heat, unless it leaves its neighbours in time by
@@ -105,6 +106,7 @@ def fit_and_repair(
 
     confidence = (visibility * (heat / _SHARP_HEAT).clamp(max=1)) ** 2
     weight = frame_weight * confidence[..., None].double() / _ERRORS[:, None]
+    weight[:, -len(_FACE) :] *= _closeness(keys, lifted.camera)
     tolerance = torch.full((len(weight), 1, 1), _OUTLIER)
     # The guided video starts from the first frame's picture, so its landmarks weigh more.
     first = _FIRST_FRAME_WEIGHT * frame_weight * (2 * visibility[0]).clamp(max=1) ** 2 / _ERRORS
@@ -132,7 +134,7 @@ def fit_and_repair(
     planted = prediction.planted.sigmoid().double() * _resting(state, lifted.view, fps)
     feet_in_view = visibility[:, _columns("*_ankle")].amax(1, keepdim=True) > _MIN_VISIBILITY
     evidence += [terms.foot_contact(planted * feet_in_view, fps), terms.ground(planted, fps)]
-    state = solve(state, evidence, 7, spread)
+    state = solve(state, evidence, 5, spread)
 
     fitted = state.pose()[1][:, _POINTS[:LIMB_KEYS]]
     seen = _at_depth_of(fitted, observed.pixels[:, _LANDMARKS[:LIMB_KEYS]], lifted.camera)
@@ -147,6 +149,12 @@ def _leash(keys: Tensor, pixels: Tensor, clear: Tensor, camera: Camera, fps: flo
     possible = (flat - running_median(flat, 2)).norm(dim=-1) < _JUMP + _MAX_ACCELERATION / fps**2
     weight = terms.frame_weight(fps) * (clear & possible) / _LEASH_ERROR
     return terms.leash(_POINTS[:LIMB_KEYS], camera, pixels, weight, _LEASH)
+
+
+def _closeness(keys: Tensor, camera: Camera) -> Tensor:
+    """(T, 1, 1): over 1 in a close-up, where only the face says how large the person is."""
+    depth = camera.to_camera(keys)[..., 2:].mean(1, keepdim=True).clamp(min=0.2)
+    return (_CLOSE_UP * camera.K[0, 0, 0] / depth / min(camera.size)).clamp(min=1)
 
 
 def _resting(state: State, view: Tensor, fps: float) -> Tensor:

@@ -35,6 +35,7 @@ class Motion:
     present: Tensor  # (T,) bool, false while the person is out of the picture
     camera: Camera | None = None  # the source video's
     refined: bool = False  # then refining it again changes nothing
+    head_scale: float = 1.0  # the head's size, over an adult's on such a body
     notes: tuple[str, ...] = ()  # sentences for the user about how its file was read; not saved
 
     joint_names = JOINT_NAMES
@@ -103,6 +104,7 @@ class Motion:
             "root": self.root,
             "offsets": self.offsets,
             "shape": self.shape,
+            "head_scale": self.head_scale,
             "present": self.present,
             "refined": self.refined,
         }

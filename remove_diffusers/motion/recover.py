@@ -24,6 +24,7 @@ from remove_diffusers.motion.fitting.result import (
 from remove_diffusers.motion.fitting.solver import one_thread
 from remove_diffusers.motion.fitting.state import State
 from remove_diffusers.motion.hands import finger_rotations, wrist_term
+from remove_diffusers.motion.head_size import head_scale
 from remove_diffusers.motion.image_fit import fit_and_repair, fit_to_landmarks
 from remove_diffusers.motion.key_joints import presence
 from remove_diffusers.motion.lifting import lift
@@ -146,12 +147,14 @@ def _fit(
         state, world = _levelled(state, lifted.calibration)
     motion = _placed(state, world, world.calibration.camera(observed), rate)
     motion = motion.resampled(fps, len(track.seen))
-    assert motion.camera is not None
+    camera = motion.camera
+    assert camera is not None
+    motion = replace(motion, head_scale=head_scale(motion, camera, tracking, person))
     fingers = finger_rotations(track.hands, fps)
     motion = replace(
         motion,
         rotations=torch.cat([motion.rotations[:, :BODY_JOINTS], fingers], dim=1),
-        shape=fitted_shape(motion, motion.camera, tracking, person),
+        shape=fitted_shape(motion, camera, tracking, person),
         present=presence(track.seen, fps),
         refined=refine,
     )

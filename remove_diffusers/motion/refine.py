@@ -139,5 +139,10 @@ def _with_original_details(repaired: Motion, original: Motion) -> Motion:
         poses[:, :3, 3] -= lift * poses[:, :3, 1]
         camera = replace(camera, world_to_camera=poses)
     return replace(
-        repaired, rotations=rotations, shape=original.shape, present=original.present, camera=camera
+        repaired,
+        rotations=rotations,
+        shape=original.shape,
+        head_scale=original.head_scale,
+        present=original.present,
+        camera=camera,
     )

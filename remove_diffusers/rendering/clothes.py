@@ -191,7 +191,7 @@ class _Poses:
 
     def __init__(self, motion: Motion, frames: Tensor) -> None:
         self.rotations, self.root = motion.rotations[frames], motion.root[frames]
-        self.offsets, self.shape = motion.offsets, motion.shape
+        self.offsets, self.shape, self.head_scale = motion.offsets, motion.shape, motion.head_scale
         self.posed = motion.posed[0][frames], motion.posed[1][frames]
 
 

@@ -6,7 +6,8 @@ from dataclasses import replace
 import roma
 import torch
 
-from remove_diffusers import Camera, recover_motion
+from remove_diffusers import Camera, Motion, recover_motion
+from remove_diffusers.body import AnnyBody
 from remove_diffusers.body.skeleton import JOINT
 from remove_diffusers.synthetic import builtin_motion, draw_clip
 from remove_diffusers.tracking import track_people
@@ -57,6 +58,16 @@ def test_a_rider_filmed_from_alongside_stays_on_their_pixels():
     motion = filmed(rider, camera)
     miss = motion.camera.project(motion.joints[:, LIMBS]) - camera.project(rider.joints[:, LIMBS])
     assert miss.norm(dim=-1).mean(1).max() < 10  # 4% of their height
+
+
+def test_a_large_head_is_drawn_large_and_saved(tmp_path):
+    adult, child = (filmed(replace(MOTION[:3], head_scale=size), front(3)) for size in (1, 1.5))
+    assert adult.head_scale < 1.05
+    assert child.head_scale > 1.2
+    child.save(tmp_path / "child.npz")
+    loaded, body = Motion.load(tmp_path / "child.npz"), AnnyBody()
+    taller = body.rest_vertices(loaded) - body.rest_vertices(replace(loaded, head_scale=1))
+    assert taller[:, 1].max() > 0.02
 
 
 def test_someone_who_faces_away_beside_the_subject_is_found():

@@ -6,6 +6,8 @@ import roma
 import torch
 
 from remove_diffusers import recover_motion
+from remove_diffusers.body import AnnyBody
+from remove_diffusers.body.skeleton import JOINT
 from remove_diffusers.series import retime
 from remove_diffusers.video import read_video
 
@@ -55,8 +57,16 @@ def test_the_person_in_a_first_frame_alone_is_found(name, shared_data):
 
 def test_a_portrait_gets_a_head_of_its_own_size(shared_data):
     portrait = next(iter(read_video(shared_data / "portraits" / "face_light_woman.jpg")))
-    picture = np.pad(portrait, ((100, 0), (250, 250), (0, 0)), mode="edge")
-    motion = recover_motion(picture[None]).motion
-    pixels = dict(zip(motion.joint_names, motion.camera.project(motion.joints)[0], strict=True))
-    assert (pixels["head"] - torch.tensor([506, 400])).norm() < 120
-    assert pixels["pelvis"][1] > 1.5 * len(picture)
+    motion, body = recover_motion(portrait[None]).motion, AnnyBody()
+    face = motion.camera.project(body.face_landmarks(body.vertices(motion)[0])[None])[0]
+    eyes = face[19:31].view(2, 6, 2).mean(1)
+    assert (eyes - torch.tensor([[192, 242], [320, 242]])).norm(dim=-1).max() < 30
+
+
+def test_someone_who_sits_down_facing_the_camera_does_not_cross_their_legs(shared_data):
+    video = read_video(shared_data / "clips" / "real_walk_sit.mp4").resampled(fps=6)
+    motion = recover_motion(video, faults=[]).motion
+    left, right = motion.camera.project(motion.joints)[
+        -1, [JOINT["left_knee"], JOINT["right_knee"]]
+    ]
+    assert left[0] - right[0] > 30

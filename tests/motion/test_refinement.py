@@ -159,7 +159,7 @@ def test_the_command_repairs_a_file_unless_told_not_to(cli, tmp_path):
     np.savez(source, joints=joints, joint_names=JOINT_NAMES, fps=FPS)
     status, printed, _ = cli("motion", source, "--out", out)
     assert status == 0
-    assert "jitter" in printed
+    assert "the body shakes" in printed
     repaired = error(Motion.load(out)).mean()
     assert cli("motion", source, "--out", out, "--no-refine")[0] == 0
     assert repaired < 0.7 * error(Motion.load(out)).mean()

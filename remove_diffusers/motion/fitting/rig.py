@@ -20,12 +20,13 @@ def _both_sides(table: dict) -> list[tuple[str, str, int]]:
 
 # Points fixed to a joint, in metres on the 1.70 m body's left side. `nape`, `skull`, `hand` and
 # `ball` are where a capture puts the neck, head, hand and foot, which differs from rig to rig.
+# `ear` is where the tracker puts it on drawn heads, which is the cheekbone.
 _ATTACHED: dict[str, tuple[str, Vector]] = {
     "nape": ("spine3", (0, 0.16, 0.03)),
     "skull": ("neck", (0, 0.08, 0.025)),
     "nose": ("head", (0, 0.011, 0.11)),
     "*_eye": ("head", (0.031, 0.041, 0.089)),
-    "*_ear": ("head", (0.072, 0.022, 0.009)),
+    "*_ear": ("head", (0.053, 0.029, 0.028)),
     "*_hand": ("*_wrist", (0.08, 0, 0)),
     "*_index": ("*_wrist", (0.09, 0, 0.022)),
     "*_pinky": ("*_wrist", (0.08, 0, -0.028)),

@@ -89,6 +89,9 @@ def _joint_positions(data: Mapping[str, Any], fps: float) -> JointPositions:
 def _motion(data: Mapping[str, Any], fps: float, refined: bool) -> Motion:
     rotations = numbers(data, "rotations", (None, len(JOINT_NAMES), 3))
     frames = len(rotations)
+    head_scale = float(numbers(data, "head_scale", ())) if "head_scale" in data else 1.0
+    if head_scale <= 0:
+        raise InputError(f"its 'head_scale' is {head_scale:g}, where a size above 0 is needed")
     return Motion(
         fps,
         rotations,
@@ -98,4 +101,5 @@ def _motion(data: Mapping[str, Any], fps: float, refined: bool) -> Motion:
         present=numbers(data, "present", (frames,)).bool(),
         camera=stored_camera(data, frames),
         refined=refined,
+        head_scale=head_scale,
     )
