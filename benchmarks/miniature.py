@@ -57,7 +57,7 @@ def videos(pipe: Any, cases: dict[str, Tensor]) -> dict[str, Tensor]:
             generator=torch.Generator().manual_seed(0),
             output_type="pt",
             **{f"{slot}_video": list(clips) for slot, clips in guides.items()},
-            **miniature.SETTINGS,
+            **{key: value for key, value in miniature.SETTINGS.items() if key != "fps"},
         ).frames.cpu()
 
     names = ("tokenizer", "text_encoder", "vae", "transformer", "scheduler")
