@@ -33,7 +33,8 @@ from remove_diffusers.offloading import MemoryPlan, Offloading
 from remove_diffusers.pipeline import guards
 from remove_diffusers.pipeline.output import ReMoVeOutput, from_pixels, from_videos
 from remove_diffusers.pipeline.passes import Passes
-from remove_diffusers.pipeline.redrawing import REDRAWS
+from remove_diffusers.pipeline.recovery import Recovery
+from remove_diffusers.pipeline.redrawing import REDRAWS, Redraw
 from remove_diffusers.pipeline.request import Request, announce
 from remove_diffusers.pipeline.saving import save_repo
 from remove_diffusers.results import resumable
@@ -201,22 +202,8 @@ class ReMoVePipeline(DiffusionPipeline, LoraBaseMixin):
             >>> write_video("guided.mp4", out.frames[0], out.fps, generated=True)
         """
         request = self.check_inputs(**{k: v for k, v in locals().items() if k != "self"})
+        recover = Recovery(request, self.condition_builder)
         inputs, size, count = request.inputs, request.size, request.num_frames
-        options = {"subject": subject, "refine": refine, "body": body, "fps": request.fps}
-        if request.only_faults:  # It may need no depth model.
-            options["guides"] = request.guides_to_draw
-        if request.needs_coarse_pass:
-            opening = self.condition_builder(**options).opening
-            held = {each: each.image.resampled(fps=request.fps, length=count) for each in inputs}
-            kept = {x: replace(x, image=opening(held[x], size, x.camera)) for x in held}
-            inputs = request.inputs = [kept[each] for each in inputs]
-        builders = {
-            each: self.condition_builder(portrait=each.portrait, motion=each.motion, **options)
-            for each in dict.fromkeys(inputs)
-            if request.guides_to_draw and not each.clip
-        }
-        for builder in builders.values():
-            builder.check()
         passes = Passes(self, request)
 
         @torch.no_grad()
@@ -243,8 +230,7 @@ class ReMoVePipeline(DiffusionPipeline, LoraBaseMixin):
             conditions: Sequence[Conditions | None] = [None] * len(inputs)
             if request.guides_to_draw and not self.interrupt:
                 # 2. Its motion, recovered and repaired. Videos with equal inputs share the work.
-                recover = cache(lambda each, video: each.clip or builders[each].recover(video))
-                clips = [recover(x, v or x.image) for x, v in zip(inputs, coarse, strict=True)]
+                clips = list(map(cache(recover), inputs, coarse))
                 yield "motion", (out := replace(out, clips=clips))
 
                 # 3 and 4. The guides, such as the mesh and the depth, from the target camera.
@@ -253,29 +239,9 @@ class ReMoVePipeline(DiffusionPipeline, LoraBaseMixin):
                 yield "conditions", (out := replace(out, conditions=drawn))
 
             # 5. The guided video. An interrupted call has none, rather than an unguided one.
-            if self.interrupt:
-                return
-            redraws = list(map(partial(REDRAWS[redraw], request), inputs, conditions))
-            out = replace(out, windows=[[(w.start, w.stop) for w in x.windows] for x in redraws])
-            in_one_pass, whole = all(each.is_one_pass for each in redraws), []
-            for videos, window in passes.schedule(redraws):
-                if self.interrupt:
-                    return
-                run = partial(passes.guided, redraws, videos, window)
-                made = resumable(f"guided_{videos.start}_{window.start}", Tensor, run)
-                whole += [made] * in_one_pass
-                out = replace(out, latents=torch.cat(whole or [made]))
-                yield "guided_latents", out
-                if not in_one_pass:
-                    redraws[videos.start].add(window, self._decode(made))
-            if not in_one_pass:
-                made = from_videos([each.result for each in redraws], output_type)
-            elif output_type == "latent":
-                made = out["latents"]
-            else:
-                pixels = self._decode(out["latents"])[:, :, :count]
-                made = from_pixels(pixels, output_type, request.fps)
-            yield "guided", replace(out, frames=made)
+            if not self.interrupt:
+                redraws = list(map(partial(REDRAWS[redraw], request), inputs, conditions))
+                yield from self._redraw(passes, redraws, out)
 
         if stream:
             return stages()
@@ -302,6 +268,31 @@ class ReMoVePipeline(DiffusionPipeline, LoraBaseMixin):
         if self.control_model is not None:
             options.setdefault("clothed", self.control_model.depth_guide.clothed)
         return ConditionBuilder(**models | options)
+
+    def _redraw(
+        self, passes: Passes, redraws: list[Redraw], out: ReMoVeOutput
+    ) -> Iterator[tuple[str, ReMoVeOutput]]:
+        """The stages of step 5. A video of one pass keeps the decoder's floats, and its latents."""
+        request, output_type = passes.request, passes.request.arguments["output_type"]
+        out = replace(out, windows=[[(w.start, w.stop) for w in x.windows] for x in redraws])
+        in_one_pass, kept = all(each.is_one_pass for each in redraws), list[Tensor]()
+        for videos, window in passes.schedule(redraws):
+            if self.interrupt:
+                return
+            run = partial(passes.guided, redraws, videos, window)
+            latents = resumable(f"guided_{videos.start}_{window.start}", Tensor, run)
+            kept = [*kept, latents] if in_one_pass else [latents]
+            yield "guided_latents", (out := replace(out, latents=torch.cat(kept)))
+            if not in_one_pass:
+                redraws[videos.start].add(window, self._decode(latents))
+        if not in_one_pass:
+            frames = from_videos([each.result for each in redraws], output_type)
+        elif output_type == "latent":
+            frames = out.latents
+        else:
+            pixels = self._decode(out["latents"])[:, :, : request.num_frames]
+            frames = from_pixels(pixels, output_type, request.fps)
+        yield "guided", replace(out, frames=frames)
 
     def decode(self, latents: Tensor, output_type: str = "np") -> Any:
         """Frames from the latents that `output_type="latent"` returns."""

@@ -1,4 +1,5 @@
 import pytest
+import sentencepiece
 import torch
 from diffusers import (
     AutoencoderKLWan,
@@ -8,6 +9,7 @@ from diffusers import (
 )
 from pipeline_calls import CASE, distance, guided, plain
 from tiny_models import tiny_adapter, tiny_stock
+from transformers import T5Tokenizer
 
 from remove_diffusers import ReMoVePipeline
 from remove_diffusers.backbones import backbone_of
@@ -130,3 +132,16 @@ def test_dynamic_guidance_comes_with_the_dpm_scheduler_only(pipe, stock, base):
     pipe.scheduler = stock.scheduler = CogVideoXDDIMScheduler.from_config(stock.scheduler.config)
     assert torch.equal(guided(pipe), plain(stock, use_dynamic_cfg=False))
     assert type(pipe.backbone.makers_scheduler(pipe.scheduler)) is CogVideoXDPMScheduler
+
+
+def test_a_t5_tokenizer_loads_from_its_sentencepiece_file_alone(tmp_path):
+    """CogVideoX's repo has no tokenizer.json."""
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(["a person walks", "a person dances"]),
+        model_prefix=tmp_path / "spiece",
+        vocab_size=17,
+        hard_vocab_limit=False,
+        minloglevel=2,
+    )
+    tokenizer = T5Tokenizer.from_pretrained(tmp_path)
+    assert tokenizer.decode(tokenizer("a person").input_ids, skip_special_tokens=True) == "a person"

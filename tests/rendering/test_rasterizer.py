@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -197,3 +198,12 @@ def test_choosing_a_rasterizer(monkeypatch):
     monkeypatch.setitem(sys.modules, "pytorch3d.renderer", None)
     with pytest.raises(InputError, match="conda-forge"):
         load_rasterizer("pytorch3d")
+
+
+def test_warp_keeps_its_kernels_in_our_cache_and_needs_no_home(tmp_path):
+    (tmp_path / "home").write_text("A file, in which not even root can make a folder.")
+    places = {name: str(tmp_path / "home") for name in ("HOME", "XDG_CACHE_HOME")}
+    places["REMOVE_DIFFUSERS_CACHE"] = str(tmp_path / "cache")
+    code = "import torch, remove_diffusers.rendering as r; r.drawing_device(torch.device('cpu'))"
+    subprocess.run([sys.executable, "-c", code], env=os.environ | places, check=True)
+    assert (tmp_path / "cache" / "warp").is_dir()

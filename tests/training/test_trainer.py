@@ -1,5 +1,6 @@
 import json
 import os
+import resource
 import shutil
 import socket
 import subprocess
@@ -246,3 +247,21 @@ def test_recipes_are_strict(tmp_path, line, cause):
     (tmp_path / "recipe.toml").write_text(line)
     with pytest.raises(InputError, match=cause):
         read_config(tmp_path / "recipe.toml", model="m", data="d", out="o")
+
+
+@pytest.mark.parametrize("command", ["prepare", "train"])
+def test_a_write_that_fails_ends_in_one_line(command, cli, recipe, prepared, tmp_path):
+    """A limit on the size of files fails as a full disk does."""
+    config, videos = recipe(clips=1, steps=1), prepared("wan", 1) / "videos"
+    line = {
+        "prepare": [videos, "--model", config.model, "--size", "96x64", "--frames", 9, "--fps", 8],
+        "train": [write_recipe(config, tmp_path / "recipe.toml")],
+    }[command]
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, limits[1]))
+    try:
+        status, _, errors = cli(command, *line, "--out", tmp_path / "out")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert status == 1 and "too large" in errors.splitlines()[-1]
+    assert not list(tmp_path.glob("out/**/*.safetensors"))
