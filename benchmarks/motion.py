@@ -74,13 +74,14 @@ def clips(folder: Path) -> None:
         )
 
 
-def _best_seconds(work: Callable[[], object], runs: int) -> float:
+def _best_seconds(work: Callable[[], object], runs: int) -> np.ndarray:
+    """On the clock, and of CPU time in all threads."""
     seconds = []
     for _ in range(runs):
-        start = time.perf_counter()
+        start = np.array([time.perf_counter(), time.process_time()])
         work()
-        seconds.append(time.perf_counter() - start)
-    return min(seconds)
+        seconds.append([time.perf_counter(), time.process_time()] - start)
+    return np.min(seconds, axis=0)
 
 
 def speed(path: Path) -> None:
@@ -100,10 +101,11 @@ def speed(path: Path) -> None:
         write_video(longer, minute, video.fps)
         for clip, runs in ((path, 3), (longer, 1)):
             least, ours = (_best_seconds(partial(f, clip), runs) for f in (floor, recover_motion))
-            print(
-                f"{read_video(clip).duration:5.1f} s of video: {ours:.2f} s, "
-                f"floor {least:.2f} s, ratio {ours / least:.2f}"
-            )
+            for kind, a, b in zip(("clock", "CPU"), ours, least, strict=True):
+                print(
+                    f"{read_video(clip).duration:5.1f} s of video, {kind}: {a:.2f} s, "
+                    f"floor {b:.2f} s, ratio {a / b:.2f}"
+                )
 
 
 if __name__ == "__main__":
