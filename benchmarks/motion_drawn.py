@@ -48,7 +48,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("mocap", type=Path)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--clips", type=int, default=24)
+    parser.add_argument("--clips", type=int, default=16)
     args = parser.parse_args()
     torch.manual_seed(0)
     for index, take in enumerate(islice(lively_takes(args.mocap), args.clips)):
