@@ -1,6 +1,6 @@
 """One motion from two cameras, with one coarse pass.
 
-python examples/camera_control.py remove-wan person.jpg "a person dances"
+python examples/camera_control.py Wan-AI/Wan2.2-TI2V-5B-Diffusers person.jpg "a person dances"
 """
 
 import torch
@@ -19,8 +19,7 @@ def main(model: str, image: str, prompt: str, out: str = "outputs/camera_control
     write_video(f"{out}/orbit_left.mp4", left.frames[0], left.fps, generated=True)
 
     # The recovered clip can be drawn from any other camera without tracking it again.
-    depth = left.clips[0].conditions("orbit_right:20").depth_video(pipe.control_model.encoding)
-    right = pipe(image=image, prompt=prompt, depth_video=depth)
+    right = pipe(coarse_video=left.clips[0], prompt=prompt, camera="orbit_right:20")
     write_video(f"{out}/orbit_right.mp4", right.frames[0], right.fps, generated=True)
 
 

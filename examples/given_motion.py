@@ -1,6 +1,6 @@
 """Animate the person in a picture with a motion file. No coarse pass is needed.
 
-python examples/given_motion.py remove-wan person.jpg "a person dances" dance.bvh
+python examples/given_motion.py Wan-AI/Wan2.1-VACE-1.3B-diffusers person.jpg "dancing" dance.bvh
 """
 
 import torch

@@ -1,18 +1,18 @@
 """All five steps.
 
-python examples/image_to_video.py remove-wan person.jpg "a person dances"
+python examples/image_to_video.py Wan-AI/Wan2.2-TI2V-5B-Diffusers person.jpg "a person dances"
 """
 
 import torch
 import typer
-from diffusers import DiffusionPipeline
 
+from remove_diffusers import ReMoVePipeline
 from remove_diffusers.video import write_video
 
 
 def main(model: str, image: str, prompt: str, out: str = "outputs/image_to_video") -> None:
     dtype = {"default": torch.bfloat16, "vae": torch.float32}  # CogVideoX: torch.bfloat16 for all
-    pipe = DiffusionPipeline.from_pretrained(model, dtype=dtype, trust_remote_code=True)
+    pipe = ReMoVePipeline.from_pretrained(model, dtype=dtype)
     pipe.fit_to_device()
 
     result = pipe(image=image, prompt=prompt, generator=torch.Generator().manual_seed(0))

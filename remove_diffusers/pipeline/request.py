@@ -88,8 +88,14 @@ class Request:
         if wanted is None:  # Ready-made guides stand alone, unless the others can be drawn.
             alone = inputs.guides and not (inputs.coarse_video or inputs.motion)
             wanted = list(inputs.guides) if alone else self.steering.default_slots(self.new_camera)
-            if self.steering.has_one_input and inputs.guides:
-                wanted = list(inputs.guides)
+            if self.steering.has_one_input:  # Any argument of a slot chooses that slot.
+                settings = {
+                    x: (self.arguments[f"{x}_strength"], *self.arguments[f"{x}_range"])
+                    for x in known
+                }
+                wanted = (
+                    list(inputs.guides) or [x for x in known if settings[x] != (1, 0, 1)] or wanted
+                )
         wanted = [wanted] if isinstance(wanted, str) else list(wanted)
         if not wanted or not set(wanted) <= {*SLOTS, *known}:
             raise InputError(f"slots is {wanted}; choose from {', '.join(SLOTS)}")

@@ -27,8 +27,8 @@ PAGES = [ROOT / "README.md", ROOT / "docs" / "pipeline.md", ROOT / "docs" / "mod
 USUAL = ("remove-wan", "person.jpg", "a person dances")
 EXAMPLES = {
     "image_to_video": USUAL,
-    "camera_control": USUAL,
-    "given_motion": (*USUAL, "motion.npz"),
+    "camera_control": (BACKBONES["wan"].repo, *USUAL[1:]),
+    "given_motion": (BACKBONES["wan"].repo, *USUAL[1:], "motion.npz"),
     "existing_install": ("path/to/adapter", *USUAL[1:]),
     "depth_with_vace": ("person.mp4", "a person dances", None, 256, 256, 1),
 }

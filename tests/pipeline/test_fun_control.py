@@ -99,11 +99,15 @@ def test_its_one_input_takes_a_pose_as_it_takes_depth(converted):
         guided(pipe, mesh_video=None, pose_video=video)
 
 
-@pytest.mark.parametrize(("camera", "slot"), [(None, "pose"), ("orbit_left", "depth")])
-def test_it_follows_the_pose_unless_the_camera_is_new(converted, recovered, camera, slot):
-    pipe, size = ReMoVePipeline.from_pretrained(converted), {"width": 96, "height": 96}
-    out = pipe(**settings(image=None, coarse_video=recovered, camera=camera, **size))
+@pytest.mark.parametrize(
+    ("camera", "strength", "slot"),
+    [(None, 1, "pose"), ("orbit_left", 1, "depth"), (None, 0.5, "depth")],
+)
+def test_the_camera_or_a_strength_chooses_its_slot(converted, recovered, camera, strength, slot):
+    pipe = ReMoVePipeline.from_pretrained(converted)
+    both = {"width": 96, "height": 96, "depth_strength": strength}
+    out = pipe(**settings(image=None, coarse_video=recovered, camera=camera, **both))
     (drawn,) = out.conditions
     guide = drawn.pose_video("fun") if slot == "pose" else drawn.depth_video()
-    by_hand = settings(image=drawn.footage[0], **{f"{slot}_video": guide}, **size)
+    by_hand = settings(image=drawn.footage[0], **{f"{slot}_video": guide}, **both)
     assert out.slots == [slot] and torch.equal(out.frames, pipe(**by_hand).frames)
