@@ -13,6 +13,7 @@ import shutil
 import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
@@ -129,7 +130,8 @@ def main(
     depth_model: str | None = None,
 ) -> None:
     if not (folder / "control" / "diffusion_pytorch_model.safetensors").exists():
-        build(folder)
+        with ProcessPoolExecutor(1) as builder:  # Its memory must not count.
+            builder.submit(build, folder).result()
     size, length = ((1280, 704), 121) if torch.cuda.is_available() else ((256, 160), 5)
     real = read_video(clip).resampled(size, length=length)
     Image.fromarray(real[0]).save(folder / "image.png")
