@@ -12,6 +12,7 @@ from remove_diffusers.video import Video
 _MOST_LOOKS = 2
 _SIZES = (0.75, 1.3)  # a match's thickness over the thing's
 _STEADY = 0.8  # of a path's sightings
+_COMMON = 6  # times the thing's area; a colour that covers more of the people is that of clothes
 _ALIKE = 40  # levels between the colours of one thing
 
 
@@ -49,7 +50,10 @@ def find_lookalikes(video: Video, looks: list[Look], people: PeopleMasks) -> Ite
     for index, frame in enumerate(video if looks else ()):
         mask = people(index, video.size).numpy()
         for look in looks:
-            depths = cv2.distanceTransform(look.matches(frame), cv2.DIST_L2, 3)
+            matches = look.matches(frame)
+            if np.count_nonzero(matches[mask]) > _COMMON * np.pi * look.thickness**2:
+                continue
+            depths = cv2.distanceTransform(matches, cv2.DIST_L2, 3)
             cores = (depths > _SIZES[0] * look.thickness).view(np.uint8)
             for core in cv2.findContours(cores, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]:
                 # Only what a disc of its thickness fits in, so a shoe that touches it is left out.

@@ -25,6 +25,7 @@ _FEWEST_PIXELS = 24
 _MOST_CHANGED = 0.15  # of a frame; with more, the plate does not fit it
 _RESTLESS = 0.3  # share of changed pixels around a patch that is only part of a larger change
 _SHARP = 0.6  # of a patch's contrast, across its outline
+_SWAY, _EXPLAINED = 8, 0.4  # pixels; and the share of a patch's contrast that such a shift leaves
 _SAME_COLOUR = 45  # levels
 _THINNEST = 4  # pixels from the middle of a thing to its outline, for it to be known again
 _SQUARE = np.ones((3, 3), np.uint8)
@@ -173,12 +174,27 @@ def _patches(
         )
         contrast = cv2.absdiff(frame[place], plate[place])[patch > 0].max(axis=-1).mean()
         if changed[place][ring].mean() < _RESTLESS and now > max(before, _SHARP * contrast):
+            if _is_shifted_plate(frame[place], plate, patch, place):
+                continue
             beside, look = near & people[place], _look(frame, mask, cv2.boundingRect(contour))
             sighting = Sighting.of(index, mask, bool(beside.any()), look)
             if sighting.touching and look is None:
                 own, theirs = (np.median(frame[place][x], axis=0) for x in (patch > 0, beside))
                 sighting = replace(sighting, blends=np.abs(own - theirs).max() < _SAME_COLOUR)
             yield sighting
+
+
+def _is_shifted_plate(
+    picture: np.ndarray, plate: np.ndarray, patch: np.ndarray, place: tuple[slice, slice]
+) -> bool:
+    """Whether the plate shows `patch` a little way off, as it does a leaf that sways or parallax.
+
+    `picture` and `patch` are the frame and the patch's mask at `place`.
+    """
+    wider = plate[tuple(slice(max(0, x.start - _SWAY), x.stop + _SWAY) for x in place)]
+    costs = cv2.matchTemplate(wider, picture, cv2.TM_SQDIFF, mask=patch)
+    unshifted = (cv2.absdiff(picture, plate[place])[patch > 0].astype(float) ** 2).sum()
+    return bool(costs.min() < _EXPLAINED**2 * unshifted)
 
 
 def _look(frame: np.ndarray, mask: np.ndarray, box: Sequence[int]) -> Look | None:
