@@ -12,7 +12,7 @@ from remove_diffusers.background.holes import fill_holes, under
 from remove_diffusers.background.surface import Surface, same_view, shrunk
 from remove_diffusers.camera import Camera
 
-_DRAWN_ACROSS = 640  # pixels; twice the surface's own points, so more would show nothing new
+DRAWN_ACROSS = 640  # pixels; twice the surface's own points, so more would show nothing new
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,7 @@ class Background:
 
     def draw(self, camera: Camera, device: torch.device | str = "cpu") -> tuple[Tensor, Tensor]:
         """Depth (T, H, W) in metres, and bool (T, H, W): where it was seen and not filled in."""
-        size = shrunk(camera.size, _DRAWN_ACROSS)
+        size = shrunk(camera.size, DRAWN_ACROSS)
         scales = torch.tensor([*size, 1]) / torch.tensor([*camera.size, 1])
         small = Camera(camera.K * scales[:, None], camera.world_to_camera, size)
         drawn = self.surface.draw(small, device)

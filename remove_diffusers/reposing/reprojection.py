@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from remove_diffusers.background import Plate, make_plates
+from remove_diffusers.background.background import DRAWN_ACROSS
 from remove_diffusers.background.surface import shrunk
 from remove_diffusers.body import Body
 from remove_diffusers.camera import Camera, Size
@@ -197,22 +198,28 @@ def _places(depth: np.ndarray, view: Camera, other: Camera) -> np.ndarray:
     """(H, W, 2): the array indices in `other`'s picture of what `view` sees at `depth` (H, W)."""
     to_other = other.K[0] @ (other.world_to_camera[0] @ view.world_to_camera[0].inverse())[:3]
     move = torch.cat([to_other[:, :3] @ view.K[0].inverse(), to_other[:, 3:]], 1).numpy()
-    x, y = (np.arange(length, dtype=np.float32) + 0.5 for length in view.size)
+    size = shrunk(view.size, DRAWN_ACROSS)  # the background has no finer detail
+    depth = cv2.resize(depth, size)
+    x, y = (
+        (np.arange(length, dtype=np.float32) + 0.5) * (whole / length)
+        for length, whole in zip(size, view.size, strict=True)
+    )
     u, v, w = cv2.split(cv2.transform(cv2.merge([x * depth, y[:, None] * depth, depth]), move))
     w = np.maximum(w, 1e-6)  # What is behind the other camera lands far outside its picture.
-    return cv2.merge([u / w - 0.5, v / w - 0.5]).clip(-1e4, 1e4)
+    return cv2.resize(cv2.merge([u / w - 0.5, v / w - 0.5]).clip(-1e4, 1e4), view.size)
 
 
 def _filled(picture: np.ndarray, holes: np.ndarray) -> np.ndarray:
     """With the colours around each hole spread into it, from coarse to fine."""
     if not holes.any():
         return picture
-    known = (~holes).astype(np.float32)
-    levels = [cv2.merge([*cv2.split(picture * known[..., None]), known])]
+    known = cv2.merge([picture, (~holes).view(np.uint8) * np.uint8(255)])  # holes are black
+    levels = [cv2.pyrDown(known).astype(np.float32)]
     while min(levels[-1].shape[:2]) > 1:
         levels.append(cv2.pyrDown(levels[-1]))
     spread = levels[-1]
-    for level in levels[-2:0:-1]:
+    for level in levels[-2::-1]:
         spread = level + 0.05 * cv2.resize(spread, level.shape[1::-1])
-    colours = cv2.convertScaleAbs(spread[..., :3] / (spread[..., 3:] + 1e-30))
+    colours = cv2.convertScaleAbs(spread / cv2.merge([spread[..., 3] + 1e-30] * 4), alpha=255)
+    colours = cv2.cvtColor(colours, cv2.COLOR_RGBA2RGB)
     return cv2.copyTo(cv2.resize(colours, holes.shape[::-1]), holes.view(np.uint8), picture)
