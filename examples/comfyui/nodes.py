@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 import folder_paths
+import numpy as np
 import torch
 from comfy.model_management import get_torch_device
 from comfy.utils import ProgressBar
@@ -36,6 +37,11 @@ def reporting() -> AbstractContextManager[None]:
 
 def as_video(images: Tensor, fps: float) -> Video:
     return read_video(read_video(images).tensor(), fps)  # floats become bytes once, not each pass
+
+
+def as_floats(frames: np.ndarray) -> Tensor:
+    """NumPy asks for huge pages, and so fills a large array in half of torch's time."""
+    return torch.from_numpy(np.divide(frames, 255, dtype=np.float32))
 
 
 def input_files(suffixes: Sequence[str]) -> list[str]:
@@ -71,12 +77,12 @@ def camera_inputs() -> list[io.Input]:
     ]
 
 
-def draw(scene: RecoveredClip, family: str, guide: str, camera: str, amount: float) -> Tensor:
+def draw(scene: RecoveredClip, family: str, guide: str, camera: str, amount: float) -> np.ndarray:
     """uint8 (T, H, W, 3)."""
     move = camera if camera in PATH_NAMES else input_path(camera)
     move = None if camera == "source" else f"{move}:{amount}" if amount else move
     with reporting():
-        return GUIDES[family][guide].frames(scene.conditions(move))
+        return GUIDES[family][guide].frames(scene.conditions(move)).numpy()
 
 
 class FixFrames(io.ComfyNode):
@@ -105,15 +111,20 @@ class FixFrames(io.ComfyNode):
         cls, images: Tensor, fps: float, subject: int, mark: str, keep: str
     ) -> io.NodeOutput:
         # Pixels outside the mask keep their floats.
-        fixed, masks = images[..., :3].cpu().clone(), torch.zeros(images.shape[:3])
+        fixed = images[..., :3].float().numpy(force=True)
+        masks = np.zeros(images.shape[:3], np.float32)
         with reporting():
             video, person = as_video(images, fps), None if subject < 0 else subject
             mended = mend_video(video, mark.split(), keep.split(), subject=person)
+            if mended.report["repairs"]:
+                fixed = fixed.copy()  # Other nodes share the input.
             for index, frame in enumerate(mended):
                 if frame.mask.any():
-                    mask = masks[index] = torch.from_numpy(frame.mask)
-                    fixed[index, mask] = torch.tensor(frame.after)[mask].to(fixed.dtype) / 255
-        return io.NodeOutput(fixed, masks, describe_faults(mended.report))
+                    masks[index] = frame.mask
+                    fixed[index, frame.mask] = frame.after[frame.mask] / 255
+        return io.NodeOutput(
+            torch.from_numpy(fixed), torch.from_numpy(masks), describe_faults(mended.report)
+        )
 
 
 class RecoverScene(io.ComfyNode):
@@ -185,7 +196,7 @@ class DrawGuide(io.ComfyNode):
     def execute(
         cls, scene: RecoveredClip, guide: str, family: str, camera: str, amount: float
     ) -> io.NodeOutput:
-        return io.NodeOutput(draw(scene, family, guide, camera, amount).float().div_(255))
+        return io.NodeOutput(as_floats(draw(scene, family, guide, camera, amount)))
 
     @classmethod
     def fingerprint_inputs(cls, camera: str | None = None, **_: object) -> int | None:
@@ -206,7 +217,7 @@ class DrawMask(io.ComfyNode):
 
     @classmethod
     def execute(cls, scene: RecoveredClip, mask: str, camera: str, amount: float) -> io.NodeOutput:
-        return io.NodeOutput(draw(scene, "fun", mask, camera, amount)[..., 0] / 255)
+        return io.NodeOutput(as_floats(draw(scene, "fun", mask, camera, amount)[..., 0]))
 
     @classmethod
     def fingerprint_inputs(cls, camera: str | None = None, **_: object) -> int | None:

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import cv2
 import numpy as np
 from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 from pillow_heif import register_heif_opener
@@ -133,4 +134,5 @@ def _as_bytes(pixels: np.ndarray) -> np.ndarray:
         raise InputError(
             f"Frames must be uint8, or floats from 0 to 1, but these run from {low:g} to {high:g}."
         )
-    return (pixels * np.float32(255) + 0.5).clip(0, 255).astype(np.uint8)
+    floats = np.ascontiguousarray(pixels, np.float32)  # OpenCV rounds and clips in one pass.
+    return cv2.addWeighted(floats, 255, floats, 0, 0, dtype=cv2.CV_8U).reshape(pixels.shape)
