@@ -16,7 +16,7 @@ from remove_diffusers.app.previews import numbered_people, playable
 from remove_diffusers.app.relay import Emit, Updates, relayed
 from remove_diffusers.conditions import RecoveredClip, write_conditions
 from remove_diffusers.demo import miniature
-from remove_diffusers.demo.run import broken_clip
+from remove_diffusers.demo.damage import broken_clip
 from remove_diffusers.errors import InputError, NobodyFound
 from remove_diffusers.files import PathLike, atomic_path
 from remove_diffusers.motion import Motion

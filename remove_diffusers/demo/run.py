@@ -1,10 +1,9 @@
-"""`run_demo`: steps 2 to 5 on a clip that the project draws."""
+"""`run_demo`: `fix`, and then steps 3 to 5, on a clip that the project draws."""
 
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 import torch
 
@@ -12,20 +11,21 @@ from remove_diffusers.background.filters import resize
 from remove_diffusers.conditions import RecoveredClip, file_names, usual_guides
 from remove_diffusers.conditions.preview import Preview
 from remove_diffusers.demo import miniature
-from remove_diffusers.demo.damage import damaged
+from remove_diffusers.demo.comparison import before_and_after, titled
+from remove_diffusers.demo.damage import broken_clip
 from remove_diffusers.demo.staging import still_camera
 from remove_diffusers.errors import InputError
 from remove_diffusers.files import PathLike
 from remove_diffusers.motion import Motion, fit_joints, refine_motion
 from remove_diffusers.motion.formats import read_motion_file
 from remove_diffusers.results import claim
-from remove_diffusers.synthetic import DrawnClip, builtin_motion, draw_clip
+from remove_diffusers.synthetic import draw_clip
 from remove_diffusers.video import Video, read_video, write_video
 
-NAMES = (*file_names(usual_guides()), "guided.mp4")
+COMPARISON = "before_after.mp4"
+NAMES = (COMPARISON, "broken.mp4", *(*file_names(usual_guides()), "guided.mp4"))
 SEED = 0
 _SECONDS = miniature.FRAMES / miniature.FPS
-_TRACKED_SIZE, _TRACKED_FPS = (512, 512), 30.0  # the landmark models need more than the miniature
 
 
 def run_demo(out: PathLike, motion: PathLike | None = None) -> tuple[list[Path], dict[str, Any]]:
@@ -42,14 +42,18 @@ def run_demo(out: PathLike, motion: PathLike | None = None) -> tuple[list[Path],
             given, report["motion"] = refine_motion(opening)
             if (seconds := len(given) / given.fps) < _SECONDS - 0.1:
                 report["notes"] = [f"The motion lasts {seconds:.1f} s, so its last pose holds."]
-            drawn = _drawn(given.resampled(miniature.FPS, miniature.FRAMES), miniature.DRAWN_SIZE)
+            given = given.resampled(miniature.FPS, miniature.FRAMES)
+            drawn = draw_clip(given, still_camera(given, miniature.DRAWN_SIZE), SEED, plain=True)
 
         pipe = miniature.load_miniature()
         # The empty room's true depth stands in for the depth model, a download of 1.4 GB.
         pipe.depth_model = lambda picture: resize(drawn.background_depth[0], picture.shape[1::-1])
         builder = pipe.condition_builder(motion=drawn.motion if motion else None)
+        clip = builder.recover(read_video(drawn.frames, drawn.motion.fps))
+        if opening is None:
+            _write_fix(clip, results.staging)
         made = pipe(
-            coarse_video=builder.recover(read_video(drawn.frames, drawn.motion.fps)),
+            coarse_video=clip.resampled(miniature.FPS, miniature.FRAMES),
             prompt=miniature.PROMPT,
             generator=torch.Generator().manual_seed(SEED),
             **miniature.SETTINGS,
@@ -62,14 +66,12 @@ def run_demo(out: PathLike, motion: PathLike | None = None) -> tuple[list[Path],
         return results.finish(report), report
 
 
-def broken_clip() -> DrawnClip:
-    """A drawn person who shakes, slides and twitches, as a video model's people do."""
-    motion = builtin_motion(round(_SECONDS * _TRACKED_FPS), _TRACKED_FPS)
-    return _drawn(damaged(motion), _TRACKED_SIZE)
-
-
-def _drawn(motion: Motion, size: tuple[int, int]) -> DrawnClip:
-    return draw_clip(motion, still_camera(motion, size), SEED, plain=True)
+def _write_fix(clip: RecoveredClip, folder: Path) -> None:
+    """At the clip's own size and rate, with no video model."""
+    fixed, repairs = clip.conditions(), clip.report["motion"]["repairs"]
+    frames = zip(clip.video, fixed.reposed.numpy(), fixed.redraw_mask.numpy(), strict=True)
+    write_video(folder / COMPARISON, before_and_after(frames, repairs, fixed.fps), fixed.fps)
+    write_video(folder / "broken.mp4", clip.video, fixed.fps)
 
 
 def _opening(path: PathLike) -> Motion:
@@ -90,11 +92,5 @@ def _preview(clip: RecoveredClip, guided: Video, source: str) -> Iterator[np.nda
     conditions = clip.conditions(size=size)
     guides = [conditions.mesh, conditions.depth_video()]
     panels = Preview(conditions).frames(len(conditions), guides)
-    bar = np.zeros((24, size[0] * len(titles), 3), np.uint8)
-    for number, title in enumerate(titles):
-        corner = (number * size[0] + 6, 17)
-        cv2.putText(
-            bar, title, corner, cv2.FONT_HERSHEY_SIMPLEX, 0.5, (255, 255, 255), 1, cv2.LINE_AA
-        )
     for left, right in zip(panels, guided.resampled(size), strict=True):
-        yield np.vstack([bar, np.hstack([left, right])])
+        yield titled(np.hstack([left, right]), titles)

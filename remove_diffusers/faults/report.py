@@ -15,6 +15,7 @@ _WORDS = {
     "skate": ("slides", "slide"),
     "break": ("changes abruptly", "change abruptly"),
     "gap": ("cannot be seen", "cannot be seen"),
+    "unclear": ("is hard to make out", "are hard to make out"),
     "marked": ("was marked as broken", "were marked as broken"),
     "swap": ("changes sides", "change sides"),
     "outlier": ("is far out of place", "are far out of place"),
@@ -31,7 +32,7 @@ _MOST_LINES = 20
 def sentence(kind: str, part: str, start: float, end: float, sure: bool = True) -> str:
     """Such as "the right foot slides, 1.2 to 1.8 s"."""
     digits = 1 if round(start, 1) < round(end, 1) else 2
-    doubt = "" if sure or kind in ("gap", "break") else "perhaps "
+    doubt = "" if sure or kind in ("gap", "unclear", "break") else "perhaps "
     words = _WORDS[kind][part in _PAIRS]
     return f"{doubt}the {part} {words}, {start:.{digits}f} to {end:.{digits}f} s"
 

@@ -1,6 +1,7 @@
 """One pass over a video that looks for each person's faults."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import torch
@@ -60,6 +61,10 @@ def _check_in_view(span: Span, tracking: Tracking, length: int) -> None:
         raise InputError(f"Person {person} is not in view from {span.start:g} to {span.end:g} s.")
 
 
+def _as_doubt(fault: Fault) -> Fault:
+    return replace(fault, site=None, slide=None)
+
+
 class _Search:
     def __init__(self, person: Person) -> None:
         self.person, self.stepper = person, Stepper(person)
@@ -77,10 +82,8 @@ class _Search:
         person = self.person
         found = sudden_faults(self._breaks.finish(), person, self._cuts)
         found += self._slides.finish() + self._stretches.finish()
-        lost = bridged(
-            torch.from_numpy(person.followed & ~person.seen), settings.ONE_GAP * person.fps
-        )
-        found += [person.doubt("gap", "body", start, stop) for start, stop in spans(lost)]
+        found = [fault if self._is_framed(fault) else _as_doubt(fault) for fault in found]
+        found += self._unseen()
 
         faults = [fault for part in ("body", *LIMBS) for fault in self._marked(mark, part)]
         # A broken frame misleads the later searches, so the first sure fault of a span stands.
@@ -90,6 +93,22 @@ class _Search:
             if not across_cut and not any(fault.overlaps(*span) for span in taken):
                 faults.append(fault)
         return [fault for fault in faults if not any(self._spares(span, fault) for span in keep)]
+
+    def _unseen(self) -> list[Fault]:
+        """Where the tracker loses the person or only guesses, as it does at a body that melts."""
+        person, doubts = self.person, []
+        unclear = person.followed & (~person.seen | (person.clarity < settings.UNCLEAR_BODY))
+        for start, stop in spans(bridged(torch.from_numpy(unclear), settings.ONE_GAP * person.fps)):
+            lost = ~person.seen[start:stop]
+            if lost.any() or unclear[start:stop].sum() >= settings.UNCLEAR_TIME * person.fps:
+                kind = "gap" if lost.mean() > 0.5 else "unclear"
+                doubts.append(person.doubt(kind, "body", start, stop))
+        return doubts
+
+    def _is_framed(self, fault: Fault) -> bool:
+        """Whether the frames that would mend it show a body clearly."""
+        ends = (max(0, fault.start - 1), min(fault.stop, len(self.person.seen) - 1))
+        return all(map(self.person.is_clear, ends))
 
     def _marked(self, mark: list[Span], part: str) -> list[Fault]:
         person, faults = self.person, []

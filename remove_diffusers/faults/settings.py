@@ -28,12 +28,14 @@ LONE_BREAK = 0.06  # area from which a break with no other end is listed as unsu
 LONGEST_BREAK = 0.7  # seconds
 SMALL_BREAK = 0.014  # area, as the geometric mean of both, if each undoes the other
 CLEAR_BREAK = 0.04  # and if only one does
+STANDING_OUT = 1 / 3  # share of one of two smaller breaks that must be unexcused
 UNDONE = 0.5  # share of a break's changes that the other must reverse
 UNDONE_EXACTLY = 0.8  # and for two faint breaks
 BUSY_WORTH = 0.05  # of a change among fast motion, in the choice of a fault's other end
 DRIFT, DRIFT_TIME = 0.5, 0.3  # heights a second, and seconds, by which a fault's place may move
 FLICKER, FLICKER_BREAK = 0.11, 0.007  # seconds and area within which a break widens a fault
 ONE_PART = 0.5  # share of a break that must lie on one part, for it to be that part's
+ON_LIMB = 0.06  # heights from a limb's bones within which a change lies on it
 FOREIGN = 0.5  # share of new colours beyond which something else has come into view
 
 # Stretched limbs.
@@ -55,6 +57,10 @@ SLIDE_SLOPE = 0.35  # vertical travel over horizontal; more is a step
 SLIDE_LEFT = 0.7  # share of a slide that may remain after the way back
 SLIDE_HIPS = 0.3  # share of it that the hips must go along
 SLIDE_PAUSE = 0.3  # seconds between the way out and the way back
+
+# The tracker's confidence, from 0 to 1.
+CLEAR_BODY = 0.5  # of a shoulder on each side of a fault; with less, the fault is a doubt
+UNCLEAR_BODY, UNCLEAR_TIME = 0.5, 0.25  # of the joints in view, and seconds, listed as a doubt
 
 ONE_GAP = 0.3  # seconds; a person who is lost again sooner is listed once
 LONGEST_MARK = 3.0  # seconds

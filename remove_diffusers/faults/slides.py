@@ -72,7 +72,9 @@ class SlideFinder:
         while ways:
             start, stop = ways.pop(0)
             if ways and ways[0][0] - stop <= settings.SLIDE_PAUSE * fps:
-                both = self._there_and_back(support, speed, start, ways[0][1])
+                ends = (start, ways[0][1])
+                both = self._there_and_back(support, speed, *ends)
+                both = both or self._there_and_back(support, speed, *_level(support, *ends, stop))
                 if both:
                     faults.append(both)
                     del ways[0]
@@ -114,6 +116,13 @@ class SlideFinder:
             offsets = np.column_stack([slide, np.zeros_like(slide)])[:-1]
             return replace(person.fault("skate", "feet", start, stop - 1), slide=offsets)
         return None
+
+
+def _level(support: np.ndarray, start: int, stop: int, turn: int) -> tuple[int, int]:
+    """Without what the longer of two ways goes beyond the other, which may be a real step."""
+    out, back = (np.abs(x.cumsum()) for x in (support[start:turn, 0][::-1], support[turn:stop, 0]))
+    reach = min(out[-1], back[-1])
+    return turn - 1 - int((out >= reach).argmax()), turn + 1 + int((back >= reach).argmax())
 
 
 def _smooth(values: np.ndarray, frames: float) -> np.ndarray:

@@ -41,6 +41,7 @@ class Person:
 
         self.points: np.ndarray = points.numpy()  # (T, 33, 2) pixels
         self.visibility: np.ndarray = track.visibility.numpy()  # (T, 33)
+        self.heat: np.ndarray = track.heat.numpy()  # (T, 33)
         self.seen: np.ndarray = track.seen.numpy()  # (T,)
         self.followed: np.ndarray = bridged(track.seen, self.fps).numpy()  # with short gaps
         self.centres: np.ndarray = boxes[:, :2].numpy()  # (T, 2) pixels
@@ -58,6 +59,18 @@ class Person:
         window = Crop(scale * window.x, scale * window.y, scale * window.side)
         flags = cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP
         return cv2.warpAffine(mask, window.affine(side), (side, side), flags=flags)
+
+    @property
+    def clarity(self) -> np.ndarray:
+        """(T,) from 0 to 1: how sure the tracker is of the limbs' joints that are in view."""
+        joints = [joint for limb in LIMBS.values() for joint in limb[:3]]
+        weights = self.visibility[:, joints] + 1e-6
+        return np.average(self.heat[:, joints], axis=1, weights=weights)
+
+    def is_clear(self, frame: int) -> bool:
+        """Whether the tracker knows a body here. From legs alone, it makes one up."""
+        confidence = self.heat[frame, SHOULDERS] * self.visibility[frame, SHOULDERS]
+        return bool(confidence.max() >= settings.CLEAR_BODY)
 
     def limb_spots(self, part: str, start: int, stop: int) -> np.ndarray:
         """(n, 2) pixels that cover a limb as it was tracked in these frames."""

@@ -76,6 +76,10 @@ def _is_undone(first: Break, last: Break, fps: float) -> bool:
     lone = first.is_lone or last.is_lone
     if faint < settings.FAINT_BREAK and not lone:
         return False
+    # Something fast, such as a rope, comes and goes too, but the steps around it mostly excuse it.
+    standing_out = max(first.opening / first.area, last.closing / last.area)
+    if clear < settings.CLEAR_BREAK and standing_out < settings.STANDING_OUT:
+        return False
     seconds = min((last.frame - first.frame) / fps, settings.DRIFT_TIME)
     reach = round(2 + settings.DRIFT * seconds * settings.SIDE / settings.WINDOW)
     less, more = sorted((_reversed(first, last, reach), _reversed(last, first, reach)))
@@ -139,17 +143,28 @@ def _name(change: Break, sound: int, person: Person) -> tuple[str, str]:
     elif lost.sum() < 0.3 * gained.sum():
         kind = "extra"
 
-    spots = _spots(change, change.where if kind == "extra" else lost)
+    if kind == "extra":
+        return kind, _doubled(_spots(change, change.where), person, change.frame - sound)
+
+    spots = _spots(change, lost)
     lines = {name: points[limb[:3]] for name, limb in LIMBS.items()}
-    if kind != "extra":
-        lines["body"] = np.stack([points[HIPS].mean(0), points[SHOULDERS].mean(0)])
-        lines["head"] = np.stack([points[SHOULDERS].mean(0), points[LANDMARK["nose"]]])
+    lines["body"] = np.stack([points[HIPS].mean(0), points[SHOULDERS].mean(0)])
+    lines["head"] = np.stack([points[SHOULDERS].mean(0), points[LANDMARK["nose"]]])
     nearest = np.argmin([distance_to(line, spots) for line in lines.values()], axis=0)
     shares = np.bincount(nearest, minlength=1) / max(1, len(spots))
-    if kind == "extra" or shares.max() > settings.ONE_PART:
+    if shares.max() > settings.ONE_PART:
         return kind, list(lines)[shares.argmax()]
     across = np.diff(person.points[change.frame - 1 : change.frame + 1, SHOULDERS], axis=1)[:, 0]
     return "flip" if across[0] @ across[1] < 0 else kind, "body"
+
+
+def _doubled(spots: np.ndarray, person: Person, frame: int) -> str:
+    """The limb that the tracker has put on an extra one's `spots`, or whose root they grow from."""
+    limbs = {name: person.points[frame, limb[:3]] for name, limb in LIMBS.items()}
+    gaps = {name: float(np.median(distance_to(line, spots))) for name, line in limbs.items()}
+    if min(gaps.values()) > settings.ON_LIMB * person.heights[frame]:
+        gaps = {name: np.linalg.norm(spots - x[0], axis=1).min() for name, x in limbs.items()}
+    return min(gaps, key=gaps.__getitem__)
 
 
 def _is_mirrored(change: Break, sound: int) -> bool:

@@ -8,11 +8,12 @@ import numpy as np
 from remove_diffusers.body.skeleton import JOINT, SIDES
 from remove_diffusers.reposing import settings
 
+_LIMBS = {"leg": "hip knee ankle foot", "arm": "shoulder elbow wrist middle1"}
 _CHAINS = [
     *(
         [f"{side}_{joint}" for joint in chain.split()]
         for side in SIDES
-        for chain in ("shoulder hip knee ankle foot", "shoulder elbow wrist middle1")
+        for chain in ("shoulder hip", *_LIMBS.values())
     ),
     ["pelvis", "neck", "head"],
 ]
@@ -42,3 +43,30 @@ def bone_flow(
     weights = (np.abs(local - on_bone) / scale + settings.BONE_WIDTH) ** -6.0
     flow = (weights * (origins - places)).sum(-1) / weights.sum(-1)
     return cv2.resize(np.dstack([flow.real, flow.imag]).astype(np.float32), size)
+
+
+def limb_axis(joints: np.ndarray, part: str) -> np.ndarray:
+    """(2,) the direction from a limb's root to its wrist or ankle."""
+    root, _, end, _ = joints[_limb_joints(part)]
+    return (end - root) / (np.linalg.norm(end - root) + 1e-6)
+
+
+def limb_area(joints: np.ndarray, part: str, size: tuple[int, int], reach: float) -> np.ndarray:
+    """(H, W) uint8: what is within `reach` of a limb, or of its line as far again beyond its end,
+    and nearer to that than to any other bone."""
+    own = np.isin(_BONES, _limb_joints(part)).all(1)
+    root, _, end, tip = joints[_limb_joints(part)]
+    beyond = np.array([(end, 2 * end - root), (tip, tip + end - root)])
+
+    def distance(lines: np.ndarray) -> np.ndarray:
+        blank = np.ones(size[::-1], np.uint8)
+        cv2.polylines(blank, list(lines.clip(-1e5, 1e5).round().astype(np.int32)), False, 0)
+        return cv2.distanceTransform(blank, cv2.DIST_L2, 3)
+
+    near = distance(np.concatenate([joints[_BONES[own]], beyond]))
+    return (near <= distance(joints[_BONES[~own]]).clip(max=reach)).astype(np.uint8)
+
+
+def _limb_joints(part: str) -> list[int]:
+    side, limb = part.split()
+    return [JOINT[f"{side}_{name}"] for name in _LIMBS[limb].split()]

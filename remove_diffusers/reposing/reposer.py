@@ -11,6 +11,7 @@ from remove_diffusers.reposing import settings
 from remove_diffusers.reposing.bridging import Bridge
 from remove_diffusers.reposing.patch import Patch, blend
 from remove_diffusers.reposing.sliding import Unslider
+from remove_diffusers.reposing.stretching import Unstretcher
 from remove_diffusers.video import Video
 
 
@@ -62,8 +63,9 @@ class Reposer:
 
     def _mender(self, fault: Fault) -> Bridge | Unslider:
         patch = Patch(fault, self._video.size)
+        bridge = Unstretcher if fault.kind == "stretch" else Bridge
         mender = (
-            Bridge(self._video, patch, self._motions[fault.person])
+            bridge(self._video, patch, self._motions[fault.person])
             if fault.slide is None
             else Unslider(self._video, patch)
         )

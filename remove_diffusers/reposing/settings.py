@@ -15,6 +15,7 @@ CALM = 20  # levels of change between frames that count as none
 FLOW_SIDE = 256  # pixels; optical flow runs on pictures no larger
 STILL_JOINT = 0.015  # a joint that moves less is left to optical flow
 BONE_WIDTH = 0.01  # within this, neighbouring bones pull alike
+LIMB_REACH = 0.06  # from a stretched limb's bones, beyond which nothing is changed
 HOPELESS = 0.5  # share of the broken part on which the two sound frames may disagree
 
 PROP_SIDE = 192  # pixels across the pictures in which props are followed

@@ -7,7 +7,7 @@ from remove_diffusers.reposing import settings
 from remove_diffusers.reposing.patch import Patch, blend, camera_move, is_still, pulled
 from remove_diffusers.video import Video
 
-_VIEWS = 5  # frames in which the background is looked for
+_VIEWS = 9  # frames in which the background is looked for
 
 
 class Unslider:
@@ -46,7 +46,10 @@ class Unslider:
         back = np.column_stack([np.eye(2), patch.fault.slide[frame - patch.fault.start]])
         matte = pulled(patch.matte(picture, patch.person(frame), background, known), back)
         moved = pulled(picture, back)
-        # Background that no frame shows comes along from beside the person.
+        # The frame's own background stays, and what no frame shows comes from beside the person.
+        own = 1 - (covered & (known | patch.grown(patch.person(frame), settings.FEATHER)))
+        cv2.copyTo(picture, own, background)
+        known |= own
         behind = blend(moved, background, patch.soft(known) * known)
         changed = patch.grown(covered | pulled(covered, back), settings.FEATHER)
         return blend(behind, moved, matte), patch.soft(changed)

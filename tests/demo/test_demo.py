@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from hypothesis import strategies as st
 
 from remove_diffusers import Motion
 from remove_diffusers.body import AnnyBody
-from remove_diffusers.demo import miniature
+from remove_diffusers.demo import damage, miniature
 from remove_diffusers.demo.staging import still_camera
 from remove_diffusers.synthetic import builtin_motion, draw_clip
 from remove_diffusers.video import read_video
@@ -24,20 +25,36 @@ def iou(first, second):
     return (first & second).sum() / (first | second).sum()
 
 
-def test_the_mesh_follows_the_sound_motion_behind_the_broken_clip(cli, tmp_path):
+def test_the_demo_mends_its_clip_and_the_mesh_follows_the_sound_motion(cli, tmp_path):
     status, printed, _ = cli("demo", "--out", tmp_path)
-    assert status == 0 and "miniature" in printed
+    assert status == 0 and "before_after.mp4 first" in printed and "miniature" in printed
     assert {len(read_video(tmp_path / name)) for name in VIDEOS} == {miniature.FRAMES}
     repairs = json.loads((tmp_path / "report.json").read_bytes())["motion"]["repairs"]
-    assert {"jump"} == {repair["fault"] for repair in repairs}
+    faults = [(repair["fault"], repair["part"]) for repair in repairs]
+    assert faults == [("extra", "right arm"), ("jump", "left leg"), ("skate", "feet")]
 
-    found, sound = (
-        Motion.load(tmp_path / "motion.npz"),
-        builtin_motion(miniature.FRAMES, miniature.FPS),
-    )
-    poses = [each.joints[:, :22] - each.joints[:, :1] for each in (found, sound)]
-    print([(p - poses[1]).norm(dim=-1).mean() for p in (poses[0], poses[1][:1])])
-    assert (poses[0] - poses[1]).norm(dim=-1).mean() < 0.1
+    sound = builtin_motion(damage.FRAMES, damage.FPS)
+    camera, both = still_camera(sound, (512, 512)), read_video(tmp_path / "before_after.mp4")
+    assert (both.fps, len(both)) == (24, len(sound))
+    truth = draw_clip(sound[35:36], camera[:1], plain=True)
+    before, after = torch.tensor(both[35][24:]).chunk(2, dim=1)
+    missing = [((x.int() - truth.frames).abs().amax(-1) > 40)[truth.mask] for x in (before, after)]
+    assert missing[1].sum() < 0.4 * missing[0].sum()
+
+    def worst_miss(motion):
+        """The pixels by which a joint is ever furthest from the sound one."""
+        ours, theirs = (
+            x.camera.resized(camera.size).project(x.joints[:, :22])
+            for x in (
+                each.resampled(miniature.FPS, miniature.FRAMES)
+                for each in (motion, replace(sound, camera=camera))
+            )
+        )
+        return (ours - theirs).norm(dim=-1).max()
+
+    unrepaired = replace(damage.broken_motion(), camera=camera)
+    assert worst_miss(Motion.load(tmp_path / "motion.npz")) < 20
+    assert min(worst_miss(unrepaired), worst_miss(unrepaired[:1])) > 70
 
 
 def test_the_guided_video_follows_a_motion_file(cli, tmp_path):

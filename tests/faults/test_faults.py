@@ -26,7 +26,6 @@ def wrong(frames, truth):
 @pytest.mark.parametrize(
     ("kind", "words"),
     [
-        ("jump", "the left leg jumps out of place, 1.4 to 1.7 s"),
         ("vanish", "the left leg vanishes, 1.4 to 1.7 s"),
         ("extra", "the left leg is doubled, 1.4 to 1.7 s"),
         ("flip", "the body flips round, 1.4 to 1.7 s"),
@@ -91,3 +90,16 @@ def test_a_break_that_is_never_undone_is_only_a_doubt(take):
 def test_fast_real_motion_at_a_low_rate_is_no_fault(shared_data, name):
     video = read_video(shared_data / "sound" / f"{name}.mp4")[::2]
     assert found_in(video, video.fps) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "frames"),
+    [("gen_legs_only", slice(2, 18)), ("gen_jump_rope", slice(50, 72))],
+)
+def test_a_passing_foot_or_rope_is_no_fault_and_a_guessed_body_is_a_doubt(
+    shared_data, name, frames
+):
+    video = read_video(shared_data / "clips" / f"{name}.mp4")[frames]
+    faults = find_faults(video, track_people(video))
+    assert not any(fault.sure for fault in faults)
+    assert "unclear" in {fault.kind for fault in faults}
