@@ -108,9 +108,9 @@ def joins(clips: int = 8) -> None:
 
 @commands.command()
 def memory(clip: Path, folder: Path, depth_model: str = typer.Option()) -> None:
-    """The peak of `generate` at 640x352 on a tiny random model, for one window and for five."""
+    """The peak of `generate` at 384x224 on a tiny random model, for one window and for five."""
     models = Path(__file__).parents[1] / "tests" / "pipeline" / "fun_control"
-    frames = list(read_video(clip).resampled((640, 352)))
+    frames = list(read_video(clip).resampled((384, 224)))
     for windows in (1, 5):
         there_and_back = ((frames + frames[::-1]) * 121 * windows)[: 121 * windows]
         source = write_video(folder / f"{windows}.mp4", there_and_back, 24)
