@@ -7,9 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-Item = TypeVar("Item")
 Listener = Callable[[str, int, int], None]
 """Called with a task's description, the units done and their total. Raising cancels the work."""
 
@@ -33,7 +32,7 @@ def report(description: str, done: int, total: int) -> None:
         listener(description, done, total)
 
 
-def track(items: Iterable[Item], description: str, total: int) -> Iterator[Item]:
+def track[Item](items: Iterable[Item], description: str, total: int) -> Iterator[Item]:
     """Yield `items`, reporting each as one unit of `total`."""
     report(description, 0, total)
     for done, item in enumerate(items, 1):

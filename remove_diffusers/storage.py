@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import fields, is_dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,8 +12,6 @@ from safetensors.torch import save_file
 
 from remove_diffusers.errors import InputError
 from remove_diffusers.files import PathLike, atomic_path
-
-Value = TypeVar("Value")
 
 
 def save(value: Any, path: PathLike) -> None:
@@ -34,7 +32,7 @@ def save(value: Any, path: PathLike) -> None:
         save_file(tensors, partial, {"layout": layout})
 
 
-def load(kind: type[Value], path: PathLike) -> Value:
+def load[Value](kind: type[Value], path: PathLike) -> Value:
     """What `save` wrote, checked against `kind`'s annotations. No code in the file is run."""
 
     def decode(item: dict[str, Any]) -> Any:

@@ -1,7 +1,7 @@
 """A glTF document under construction, filled from tensors."""
 
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pygltflib as gltf
@@ -9,12 +9,11 @@ import roma
 import torch
 from torch import Tensor
 
-Item = TypeVar("Item")
 _COMPONENTS = {"float32": gltf.FLOAT, "uint8": gltf.UNSIGNED_BYTE, "uint32": gltf.UNSIGNED_INT}
 _TYPES = {(): "SCALAR", (3,): "VEC3", (4,): "VEC4", (4, 4): "MAT4"}
 
 
-def added(items: list[Item], item: Item) -> int:
+def added[Item](items: list[Item], item: Item) -> int:
     """Append the item, and give the index by which glTF refers to it."""
     items.append(item)
     return len(items) - 1

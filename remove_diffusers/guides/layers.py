@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -25,8 +25,6 @@ from remove_diffusers.rendering import (
 from remove_diffusers.scene import Shot
 from remove_diffusers.scene.target_camera import joints_in_view
 from remove_diffusers.video import Video
-
-Drawn = TypeVar("Drawn")
 
 _SAMPLE_FRAMES, _SAMPLE_PIXELS_ACROSS = 16, 320
 _FLESH = 0.2  # metres that a body may reach beyond its joints
@@ -120,7 +118,7 @@ class ShotRenderer:
         span = (float(people.min()), float(people.max())) if len(people) else None
         return DepthSample(background.cpu(), drawn.depth, span)
 
-    def _kept(self, step: str, frames: slice, draw: Callable[[slice], Drawn]) -> Drawn:
+    def _kept[Drawn](self, step: str, frames: slice, draw: Callable[[slice], Drawn]) -> Drawn:
         if self._latest.get(step, (None,))[0] != frames:
             self._latest.pop(step, None)
             with self.timings.step(step):

@@ -4,11 +4,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from typing import TypeVar
 
 from remove_diffusers import storage
-
-Value = TypeVar("Value")
 
 _saved: ContextVar[tuple[Path, bool] | None] = ContextVar("saved_steps", default=None)
 
@@ -23,7 +20,7 @@ def saving_steps(folder: Path, write: bool = True) -> Iterator[None]:
         _saved.reset(token)
 
 
-def resumable(name: str, kind: type[Value], compute: Callable[[], Value]) -> Value:
+def resumable[Value](name: str, kind: type[Value], compute: Callable[[], Value]) -> Value:
     """`compute()`, unless this run has saved its result. A name is used once in a run."""
     if (saved := _saved.get()) is None:
         return compute()

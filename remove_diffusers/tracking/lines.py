@@ -57,7 +57,7 @@ class Lines:
         """From `find_segments` of some frames, by their index."""
         frames = np.repeat([*segments], [len(ends) for ends in segments.values()])
         ends = torch.from_numpy(np.concatenate([*segments.values()]))
-        return cls(ends, egomotion.rotations[frames], len(segments))
+        return cls(ends, egomotion.rotations[frames.tolist()], len(segments))
 
     def vertical(self, focal: float, guess: Tensor, spread: float) -> Tensor | None:
         """Up (3,), if enough lines meet near `guess`, which is known to `spread` radians.

@@ -181,7 +181,7 @@ class PoseEstimator:
             next_crop=_body_crop(points[33], points[34]),
             mask_bits=np.packbits(mask),
             colours=blurred[spots[:, 1], spots[:, 0]],
-            palette=(counts / max(1, counts.sum())).astype(np.float16),
+            palette=(counts / max(1, int(counts.sum()))).astype(np.float16),
         )
 
 

@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,9 +19,7 @@ from remove_diffusers.video.video import Video
 if TYPE_CHECKING:
     import torch
 
-VideoSource: TypeAlias = (
-    "str | os.PathLike[str] | Video | np.ndarray | torch.Tensor | Sequence[Any]"
-)
+type VideoSource = str | os.PathLike[str] | Video | np.ndarray | torch.Tensor | Sequence[Any]
 
 VIDEO_SUFFIXES = frozenset(
     {".3gp", ".apng", ".avi", ".dv", ".flv", ".gif", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4"}

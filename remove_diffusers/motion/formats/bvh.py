@@ -58,7 +58,7 @@ def read_bvh(path: Path, timing: Timing) -> Motion:
     offsets = numbers(data, "OFFSET", (None, 3))
     rotations, shifts = _local_transforms(joints, offsets, values)
     if refined or _is_our_export(joints, _ORDER_IF_REFINED[False]):
-        ours = np.argsort([JOINT[joint.name] for joint in joints])
+        ours = torch.tensor([JOINT[joint.name] for joint in joints]).argsort()
         turns = roma.rotmat_to_rotvec(rotations[:, ours])
         return replace(plain_motion(turns, shifts[:, 0], offsets[ours], fps), refined=refined)
     return retarget(_posed_rig(joints, offsets, rotations, shifts), fps)
