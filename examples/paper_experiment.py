@@ -97,6 +97,7 @@ class Case:
                 self.job.portrait,
                 motion,
                 subject=self.job.subject,
+                clothed=self.pipe.control_model.depth_guide.clothed,
                 depth_model=self.depth,
                 landmark_models=models,
             )
@@ -108,7 +109,7 @@ class Case:
         path = self.folder / f"{row}.mp4"
         if not path.exists():
             videos = {f"{slot}_video": guides / f"{slot}.mp4" for slot in slots}
-            frames = self.pipe(**self.arguments(), **videos).frames[0]
+            frames = self.pipe(**self.arguments() | videos).frames[0]
             write_video(path, frames, self.fps, generated=True)
         return path
 

@@ -36,7 +36,9 @@ def read_weights(source: str, usual_file: str) -> dict[str, Tensor]:
         return {name.removeprefix("module."): weight for name, weight in state.items()}
     except Exception:  # On damage, the restricted unpickler raises errors of every kind.
         raise InputError(
-            f"{path} is not a plain checkpoint of weights like {usual_file}."
+            f"{path} is not a plain checkpoint of weights like {usual_file}. From 2.16, PyTorch "
+            "cannot safely read one that was saved before 1.6; if you trust such a file, load it "
+            "yourself and save it again."
         ) from None
 
 
@@ -204,7 +206,11 @@ class Lpips:
 
         state = read_weights(source, "model.safetensors")
         with warnings.catch_warnings(action="ignore"):  # It calls torchvision in an old way.
-            self._network = lpips.LPIPS(net="vgg", pnet_rand=True, verbose=False)
+            self._network = lpips.LPIPS(False, net="vgg", pnet_rand=True, verbose=False)
+        # The package's own file, trusted as its code is. From 2.16, torch reads so old a format in
+        # no other way.
+        heads = Path(lpips.__file__).parent / "weights" / "v0.1" / "vgg.pth"
+        self._network.load_state_dict(torch.load(heads, "cpu", weights_only=False), strict=False)
         layers = dict(
             item for part in self._network.net.children() for item in part.named_children()
         )

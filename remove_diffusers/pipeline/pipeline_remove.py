@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import cache, partial, partialmethod
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
 
@@ -12,9 +13,10 @@ import torch
 from accelerate.hooks import CpuOffload
 from diffusers import DiffusionPipeline, ModelMixin, SchedulerMixin
 from diffusers.loaders.lora_base import LoraBaseMixin
-from diffusers.utils import get_adapter_name
+from diffusers.utils import HF_MODULES_CACHE, get_adapter_name
 from diffusers.utils.torch_utils import get_device, get_module_execution_device
 from diffusers.video_processor import VideoProcessor
+from filelock import FileLock
 from peft import get_peft_model_state_dict
 from torch import Tensor, nn
 from transformers import BaseImageProcessor, PreTrainedModel, PreTrainedTokenizerBase
@@ -517,7 +519,9 @@ class ReMoVePipeline(DiffusionPipeline, LoraBaseMixin):
         if not kwargs.get("trust_remote_code"):
             source = str(repos.local_folder(source, **hub_options))
             repos.check_code(source)
-        return super().from_pretrained(source, **kwargs | {"trust_remote_code": True})
+        # diffusers copies a repo's code to one place, where another rank may read it half written.
+        with FileLock(Path(HF_MODULES_CACHE, "remove-diffusers.lock")):
+            return super().from_pretrained(source, **kwargs | {"trust_remote_code": True})
 
     def save_pretrained(
         self,

@@ -1,7 +1,7 @@
 """One video's second pass, window by window: what each starts from, and where its frames go."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import cv2
 import numpy as np
@@ -167,7 +167,7 @@ class FaultRedraw(Redraw):
         return known, mask
 
 
-REDRAWS = {"all": WholeRedraw, "faults": FaultRedraw}
+REDRAWS: dict[str, Callable[..., Redraw]] = {"all": WholeRedraw, "faults": FaultRedraw}
 
 
 def _resized(frame: np.ndarray, size: tuple[int, int]) -> np.ndarray:

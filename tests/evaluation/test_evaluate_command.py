@@ -181,7 +181,7 @@ def test_fvd_and_fid_vid_run_on_the_real_architectures(tmp_path):
     for key in ("fvd_16", "fid_vid"):
         assert result.metrics["2"][key] < 1e-6 * result.metrics["1"][key]
         assert result.metrics["1"][f"{key}_clips"] == 2
-    assert "0.00 (2 clips)" in result.markdown()
+    assert "**0.00** (2 clips)" in result.markdown()
 
 
 def test_vbench_results_are_merged_and_its_failures_are_reasons(cli, tmp_path, monkeypatch):

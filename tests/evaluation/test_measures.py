@@ -1,3 +1,5 @@
+from functools import partial
+
 import cv2
 import numpy as np
 import pytest
@@ -83,11 +85,13 @@ def test_weights_of_another_network_are_refused(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-def test_lpips_is_the_packages_own_on_the_named_trunk(tmp_path):
+def test_lpips_is_the_packages_own_on_the_named_trunk(tmp_path, monkeypatch):
     import lpips
 
     torch.manual_seed(0)
-    official = lpips.LPIPS(net="vgg", pnet_rand=True, verbose=False)
+    with monkeypatch.context() as patch:  # The package cannot read its own file on torch 2.16.
+        patch.setattr(torch, "load", partial(torch.load, weights_only=False))
+        official = lpips.LPIPS(net="vgg", pnet_rand=True, verbose=False)
     trunk = {f"features.{key.partition('.')[2]}": w for key, w in official.net.state_dict().items()}
     torch.save(trunk, tmp_path / "vgg16.pth")
     frames = np.random.default_rng(0).integers(0, 256, (2, 32, 48, 3), np.uint8)

@@ -38,7 +38,7 @@ def test_a_new_process_gives_the_same_video_from_a_folder_and_the_hub(tmp_path):
     tiny_adapter("wan").save_pretrained(tmp_path / "adapter")
 
     with running_hub() as (endpoint, repos):
-        environment = os.environ | {
+        environment = {k: v for k, v in os.environ.items() if not k.startswith("HF_")} | {
             "HF_ENDPOINT": endpoint,
             "HF_HOME": str(tmp_path / "home"),
             "HF_HUB_CACHE": str(tmp_path / "cache"),

@@ -15,7 +15,6 @@ from tiny_models import FUN_CONTROL
 
 from remove_diffusers import progress
 from remove_diffusers.pipeline import load_pipeline
-from remove_diffusers.rendering import Appearance
 from remove_diffusers.results import claim
 from remove_diffusers.scene import recovery
 from remove_diffusers.video import write_video
@@ -36,7 +35,12 @@ def run(cli, person, tiny_depth_model, tmp_path, monkeypatch):
     Image.fromarray(person.frames[0].numpy()).save("image.png")
     write_video("person.mp4", person.frames, 16)
     work = set()
-    monkeypatch.setattr(progress, "report", lambda name, *_: work.add(name))
+
+    def report(name, _, total):
+        if (name, total) != ("Tracking people", 1):  # a look at the image, to frame it
+            work.add(name)
+
+    monkeypatch.setattr(progress, "report", report)
     # Random weights draw nobody, so the person stands in for the decoded coarse video.
     frames = person.frames[None]
     monkeypatch.setattr("remove_diffusers.pipeline.pipeline_remove.as_frames", lambda _: frames)
@@ -61,13 +65,13 @@ def contents(folder):
 
 
 def remembering(function):
-    """Computes once, which keeps dozens of reruns quick."""
-    kept = []
+    """Computes once for each length of video, which keeps dozens of reruns quick."""
+    kept = {}
 
-    def call(*arguments, **options):
-        if not kept:
-            kept.append(function(*arguments, **options))
-        return kept[0]
+    def call(first, *arguments, **options):
+        if len(first) not in kept:
+            kept[len(first)] = function(first, *arguments, **options)
+        return kept[len(first)]
 
     return call
 
@@ -77,9 +81,8 @@ def test_a_kill_at_each_file_operation_loses_nothing(run, command, holds_a_run, 
     monkeypatch.setattr(
         "remove_diffusers.pipeline.loading.load_pipeline", remembering(load_pipeline)
     )
-    for name in ("track_people", "recover_motion", "estimate_background"):
+    for name in ("track_people", "facing_as_in", "_recover_shot"):
         monkeypatch.setattr(recovery, name, remembering(getattr(recovery, name)))
-    monkeypatch.setattr(Appearance, "from_video", remembering(Appearance.from_video))
     line = f"{COMMANDS[command]} --camera zoom_in"
     assert run(COMMANDS[command], "old")[0] == run(line, "new")[0] == 0
     old, new = contents("old"), contents("new")

@@ -1,8 +1,8 @@
 """Score the depth of whole scenes: against the tracker's masks, drawn truth, and shots alone.
 
-    python benchmarks/scene.py outlines VIDEO...
-    python benchmarks/scene.py drawn
-    python benchmarks/scene.py shots VIDEO VIDEO
+    python benchmarks/whole_scene.py outlines VIDEO...
+    python benchmarks/whole_scene.py drawn
+    python benchmarks/whole_scene.py shots VIDEO VIDEO
 
 In `drawn`, the empty room's true depth stands in for the depth model, and masks, the second person
 and the ball come from the pictures. The first person's motion is given, or else it is recovered and
