@@ -26,6 +26,7 @@ LONE_BREAK = 0.06  # area from which a break with no other end is listed as unsu
 
 # Pairs of breaks.
 LONGEST_BREAK = 0.7  # seconds
+LONGEST_GUESS = 0.3  # seconds for which a whole body is replaced if neither break is lone
 SMALL_BREAK = 0.014  # area, as the geometric mean of both, if each undoes the other
 CLEAR_BREAK = 0.04  # and if only one does
 STANDING_OUT = 1 / 3  # share of one of two smaller breaks that must be unexcused

@@ -30,6 +30,11 @@ def sudden_faults(breaks: list[Break], person: Person, cuts: list[int]) -> list[
     for first, last in groups:
         inside = [each for each in breaks if first.frame <= each.frame <= last.frame]
         kind, part = _name(*((first, 0) if first.opening > last.closing else (last, 1)), person)
+        # Amid fast motion, a body that leaves and comes back may really have hopped or spun.
+        is_long = last.frame - first.frame > settings.LONGEST_GUESS * person.fps
+        if part == "body" and is_long and not (first.is_lone or last.is_lone):
+            faults.append(person.doubt(kind, part, first.frame, last.frame))
+            continue
         inside = [
             each
             for each in inside

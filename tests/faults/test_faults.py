@@ -94,7 +94,11 @@ def test_fast_real_motion_at_a_low_rate_is_no_fault(shared_data, name):
 
 @pytest.mark.parametrize(
     ("name", "frames"),
-    [("gen_legs_only", slice(2, 18)), ("gen_jump_rope", slice(50, 72))],
+    [
+        ("gen_legs_only", slice(2, 18)),
+        ("gen_jump_rope", slice(50, 72)),
+        ("gen_jump_rope", slice(0, 40)),
+    ],
 )
 def test_a_passing_foot_or_rope_is_no_fault_and_a_guessed_body_is_a_doubt(
     shared_data, name, frames

@@ -1,5 +1,7 @@
 """A known motion, and a BVH writer that shares no code with the reader under test."""
 
+import warnings
+
 import numpy as np
 import torch
 from scipy.spatial.transform import Rotation
@@ -89,8 +91,9 @@ def bvh_text(motion, names, unit=0.01, up="y", order="ZXY", rest="T"):
 
     def describe(joint):
         parent = PARENTS[joint]
-        local = turned[:, parent].mT @ turned[:, joint] if joint else turned[:, 0]
-        columns.append(Rotation.from_matrix(local).as_euler(order, True, suppress_warnings=True))
+        local = turned[:, parent].swapaxes(1, 2) @ turned[:, joint] if joint else turned[:, 0]
+        with warnings.catch_warnings(action="ignore"):  # of gimbal lock
+            columns.append(Rotation.from_matrix(local).as_euler(order, True))
         offset = axes[parent].T @ offsets[joint] if joint else np.zeros(3)
         channels = [f"{axis}position" for axis in "XYZ" if not joint]
         channels += [f"{axis}rotation" for axis in order]
