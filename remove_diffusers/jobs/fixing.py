@@ -6,6 +6,7 @@ from typing import Any
 
 from remove_diffusers.faults import Spans
 from remove_diffusers.pipeline import ReMoVePipeline
+from remove_diffusers.pipeline.request import check_ranges
 from remove_diffusers.reposing import mend_video
 from remove_diffusers.reposing.fixing import fixed_writers
 from remove_diffusers.tracking import LandmarkModels
@@ -27,6 +28,7 @@ def fix_with_model(
 
     The report adds "guided_by" and "windows".
     """
+    check_ranges(arguments)
     source = read_video(video, exact=True)
     fixed_writers(source, out, compare)
     mended = mend_video(source, mark, keep, models, subject)

@@ -12,6 +12,7 @@ from remove_diffusers.camera.moves import camera_file
 from remove_diffusers.control import SLOTS
 from remove_diffusers.errors import InputError, explain
 from remove_diffusers.pipeline.inputs import open_inputs
+from remove_diffusers.pipeline.request import check_ranges
 
 MAX_JOBS_FILE_BYTES = 64 * 2**20
 Range = Annotated[tuple[float, float], Field(strict=False)]
@@ -77,6 +78,7 @@ class Job(BaseModel):
 
     def check(self, backbone: Backbone) -> None:
         """Refuse what can be refused before any large model is loaded."""
+        check_ranges(self.arguments())
         open_inputs(self.arguments(), backbone.fps)
         if self.width is not None and self.height is not None:
             backbone.fit_size((self.width, self.height))

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -29,7 +29,7 @@ class Request:
         self, arguments: Mapping[str, Any], backbone: Backbone, steering: Steering
     ) -> None:
         self.arguments, self.backbone, self.steering = arguments, backbone, steering
-        _check_ranges(arguments)
+        check_ranges(arguments)
         inputs = open_inputs(arguments, arguments["fps"] or backbone.fps)
         first = inputs[0]
         self.only_faults = arguments["redraw"] == "faults"
@@ -207,28 +207,30 @@ class Request:
             raise InputError(f"latents are {tuple(latents.shape)}; this call needs {wanted}")
 
 
-def _check_ranges(arguments: Mapping[str, Any]) -> None:
-    def need(name: str, holds: bool, rule: str) -> None:
-        if not holds:
-            raise InputError(f"{name} is {arguments[name]!r}; it must {rule}")
+def check_ranges(arguments: Mapping[str, Any]) -> None:
+    """Raise for values that no model takes. It needs no weights, and skips what is not given."""
 
-    if (arguments["prompt"] is None) == (arguments["prompt_embeds"] is None):
+    def need(name: str, holds: Callable[[Any], bool], rule: str) -> None:
+        if (value := arguments.get(name)) is not None and not holds(value):
+            raise InputError(f"{name} is {value!r}; it must {rule}")
+
+    given = {name for name, value in arguments.items() if value is not None}
+    if len(given & {"prompt", "prompt_embeds"}) != 1:
         raise InputError("give either a prompt or prompt_embeds")
-    if arguments["negative_prompt"] is not None and arguments["negative_prompt_embeds"] is not None:
+    if given >= {"negative_prompt", "negative_prompt_embeds"}:
         raise InputError("give either a negative_prompt or negative_prompt_embeds, not both")
-    if arguments["fps"] is not None:
+    if "fps" in given:
         check_fps(arguments["fps"])
-    need("output_type", arguments["output_type"] in OUTPUT_TYPES, f"be one of {OUTPUT_TYPES}")
-    need("redraw", arguments["redraw"] in ("all", "faults"), 'be "all" or "faults"')
+    need("output_type", lambda x: x in OUTPUT_TYPES, f"be one of {OUTPUT_TYPES}")
+    need("redraw", lambda x: x in ("all", "faults"), 'be "all" or "faults"')
     for name in ("draft_scale", "strength"):
-        need(name, arguments[name] is None or 0 < arguments[name] <= 1, "be above 0 and at most 1")
+        need(name, lambda x: 0 < x <= 1, "be above 0 and at most 1")
     for name in ("num_inference_steps", "draft_steps", "num_videos_per_prompt"):
-        need(name, arguments[name] is None or 1 <= arguments[name] <= 1000, "be from 1 to 1000")
+        need(name, lambda x: 1 <= x <= 1000, "be from 1 to 1000")
     for name in ("guidance_scale", *(f"{slot}_strength" for slot in SLOTS)):
-        need(name, 0 <= (arguments[name] or 0) < math.inf, "be 0 or more")
+        need(name, lambda x: 0 <= x < math.inf, "be 0 or more")
     for name in (f"{slot}_range" for slot in SLOTS):
-        start, end = arguments[name]
-        need(name, 0 <= start < end <= 1, "rise within 0 to 1")
+        need(name, lambda x: 0 <= x[0] < x[1] <= 1, "rise within 0 to 1")
 
 
 def _text(size: Size) -> str:

@@ -97,6 +97,12 @@ def test_bad_input_gets_one_line_before_any_pass(generate, tmp_path, line, messa
     assert not list(tmp_path.glob("out/[!.]*"))
 
 
+@pytest.mark.parametrize("line", ["--redraw Faults", "--pose-strength nan", "--strength 2"])
+def test_a_bad_value_is_refused_before_a_model_loads(generate, line):
+    status, printed, errors = generate(f"--coarse-video person.mp4 {line}")
+    assert status == 1 and "it must" in errors and "Running" not in printed
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_list_of_jobs_reads_the_same_however_it_was_saved(tmp_path, encoding):
     text = '[\r\n{"prompt": "café 舞", "out": "a"},\r\n{"seed": 3}]'
