@@ -35,6 +35,12 @@ def find_labels(frames: Tensor) -> Tensor:
                 and area > 0.4 * w * h
                 and np.median(crossed) + 1 >= _FEWEST_STROKES
             ):
-                # The margin holds an outline, a backing box, and a last letter that stands apart.
-                labels[max(0, y - h // 2) : y + h + h // 2, max(0, x - h) : x + w + h] = True
+                # Short words and signs that stand apart belong to the line too.
+                inked = strokes[y : y + h].any(axis=0)[None].view(np.uint8)
+                _, runs = cv2.connectedComponents(cv2.dilate(inked, np.ones((1, 2 * h + 1))))
+                columns = runs[0] == runs[0, x + w // 2]
+                from_side = np.abs(np.arange(width) - (width if 2 * x > width else 0))
+                # The margin holds an outline or a backing box.
+                rows = slice(max(0, y - h // 2), y + h + h // 2)
+                labels[rows, columns & (from_side < _CORNER[0] * width + h)] = True
     return torch.from_numpy(labels)

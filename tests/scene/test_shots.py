@@ -55,11 +55,12 @@ def test_each_shot_between_bars_is_recovered_as_it_is_alone(clips):
     assert not grey[:, :30].any() and not grey[:, -30:].any()
 
 
-def test_a_label_in_a_corner_is_found_and_a_room_has_none(clips):
+@pytest.mark.parametrize("words", ["Video model 2", "+  Model  a  2"])
+def test_a_label_in_a_corner_is_found_and_a_room_has_none(clips, words):
     frames = [cv2.resize(frame, (768, 576)) for frame in clips[0].numpy()]
     assert not find_labels(torch.from_numpy(np.stack(frames))).any()
     text = np.zeros((576, 768), np.uint8)
-    cv2.putText(text, "Video model 2", (10, 30), cv2.FONT_HERSHEY_SIMPLEX, 0.7, 255, 2)
+    cv2.putText(text, words, (10, 30), cv2.FONT_HERSHEY_SIMPLEX, 0.7, 255, 2)
     labelled = np.where(text[..., None] > 127, 255, np.stack(frames) // 2).astype(np.uint8)
     found = find_labels(torch.from_numpy(labelled)).numpy()
     assert found[text > 127].all() and found.mean() < 0.03
