@@ -1,10 +1,10 @@
 """Time steps 2 to 4 beside their floor, and hole filling beside its peer.
 
     python benchmarks/conditions.py parts
-    python benchmarks/conditions.py command [VIDEO] [--frames 121 1210]
+    python benchmarks/conditions.py command [VIDEO] [--frames 121 1210] [--camera orbit_left]
 
 `command` plays VIDEO, or a clip that the project draws, back and forth at 1280x704 for each number
-of frames, and runs `remove-diffusers conditions --camera orbit_left` on it as a user would. The
+of frames, and runs `remove-diffusers conditions` on it as a user would. The
 floor, at 121 frames, is a second process that only decodes the clip once, runs the pose network
 once a frame and the depth network once, and encodes the command's videos again. The redraw is the
 same command with `--scene`, beside a process that only encodes its videos. Times are CPU time.
@@ -52,7 +52,7 @@ def parts() -> None:
     print(f"holes: {ours:.1f} ms, its peer {peer:.1f} ms, {peer / ours:.1f}x")
 
 
-def command(source: Path | None, lengths: list[int]) -> None:
+def command(source: Path | None, lengths: list[int], camera: str | None) -> None:
     motion = builtin_motion(FRAMES, FPS)
     video = read_video(source or draw_clip(motion, front_camera(motion, SIZE), seed=0).frames, FPS)
     pictures = list(video.resampled(SIZE, FPS)[:FRAMES])
@@ -61,7 +61,8 @@ def command(source: Path | None, lengths: list[int]) -> None:
         for length in lengths:
             frames = (pictures[index % len(pictures)] for index in range(length))
             clip = str(write_video(Path(folder, "clip.mp4"), frames, FPS))
-            command = ["-m", "remove_diffusers", "conditions", clip, "--camera", "orbit_left"]
+            command = ["-m", "remove_diffusers", "conditions", clip]
+            command += ["--camera", camera] if camera else []
             out, again = Path(folder, "out"), Path(folder, "again")
             seconds, peak = run(*command, "--out", out)
             steps = json.loads((out / "report.json").read_text())["seconds"]
@@ -119,6 +120,7 @@ if __name__ == "__main__":
     parser.add_argument("what", choices=["parts", "command", "floor", "writing"])
     parser.add_argument("video", type=Path, nargs="?")
     parser.add_argument("--frames", type=int, nargs="+", default=[FRAMES, 10 * FRAMES])
+    parser.add_argument("--camera")
     options = parser.parse_args()
     if options.what == "parts":
         parts()
@@ -127,4 +129,4 @@ if __name__ == "__main__":
     elif options.what == "writing":
         writing(options.video)
     else:
-        command(options.video, options.frames)
+        command(options.video, options.frames, options.camera)

@@ -121,7 +121,8 @@ def as_rgb(frame: Image.Image | np.ndarray | torch.Tensor) -> np.ndarray:
     pixels = _as_bytes(pixels)
     if pixels.shape[-1] == 4:
         return as_rgb(Image.fromarray(pixels))
-    return np.ascontiguousarray(pixels.repeat(3, -1) if pixels.shape[-1] == 1 else pixels)
+    pixels = np.ascontiguousarray(pixels)
+    return cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB) if pixels.shape[-1] == 1 else pixels
 
 
 def _as_bytes(pixels: np.ndarray) -> np.ndarray:

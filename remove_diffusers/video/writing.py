@@ -128,7 +128,8 @@ class VideoWriter:
         assert isinstance(stream, VideoStream)
         context = stream.codec_context
         context.width, context.height, context.pix_fmt = width, height, "yuv420p"
-        context.thread_type = "AUTO"
+        # Frame threads are quicker, but hold frames, and data is written several files at once.
+        context.thread_type = "SLICE" if self._quality == "precise" else "AUTO"
         context.colorspace, context.color_primaries = self._colors.matrix, self._colors.primaries
         context.color_trc = self._colors.transfer
         context.color_range = ColorRange.JPEG if self._colors.full_range else ColorRange.MPEG
