@@ -77,7 +77,7 @@ def _write_stages(pipe: ReMoVePipeline, job: Job, results: Results) -> list[Path
         hint = f" (to try other options from step 2, add --coarse-video {coarse})"
         raise InputError(f"{error}{hint * ours}") from error
     report |= {"seconds": timings, "seconds_within_steps_2_to_4": report.get("seconds", {})}
-    report |= {"guided_by": out.slots if out.windows[0] else [], "windows": out.windows[0]}
+    report |= {"guided_by": out.slots, "windows": out.windows[0]}
     return results.finish(report | {"job": job.model_dump()}, drop=_LATENTS)
 
 

@@ -277,6 +277,7 @@ class ReMoVePipeline(DiffusionPipeline, LoraBaseMixin):
         """The stages of step 5. A video of one pass keeps the decoder's floats, and its latents."""
         request, output_type = passes.request, passes.request.arguments["output_type"]
         out = replace(out, windows=[[(w.start, w.stop) for w in x.windows] for x in redraws])
+        out = out if any(out["windows"]) else replace(out, slots=[])
         in_one_pass, kept = all(each.is_one_pass for each in redraws), list[Tensor]()
         for videos, window in passes.schedule(redraws):
             if self.interrupt:

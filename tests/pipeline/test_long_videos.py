@@ -14,7 +14,7 @@ from remove_diffusers.backbones import backbone_of
 from remove_diffusers.demo import miniature
 from remove_diffusers.guides import DepthEncoding
 from remove_diffusers.pipeline.windows import around, cover
-from remove_diffusers.synthetic import builtin_motion
+from remove_diffusers.synthetic import builtin_motion, draw_clip
 from remove_diffusers.video import read_video, write_video
 
 GUIDE = CASE["depth_video"]
@@ -60,6 +60,19 @@ def test_on_the_miniature_joins_are_as_smooth_as_the_rest_and_colour_holds():
     joins = [at for (_, stop), (start, _) in pairwise(windows) for at in range(start - 1, stop)]
     assert change[joins].mean() <= np.delete(change, joins).mean()
     assert np.ptp(frames.mean(axis=(1, 2)), axis=0).max() < 0.02
+
+
+def test_each_shot_starts_from_its_own_first_frame(person, tiny_depth_model):
+    other = draw_clip(person.motion, person.motion.camera, seed=5).frames.flip(2)
+    video = read_video(torch.cat([person.frames, other, other[-1:]]), 16)
+    pipe = miniature.load_miniature()
+    pipe.depth_model = str(tiny_depth_model)
+    call = miniature.SETTINGS | {"num_frames": None, "fps": None, "output_type": "video"}
+    out = pipe(coarse_video=video, prompt=miniature.PROMPT, **call)
+    assert out.windows == [[(0, 9), (9, 18), (15, 19)]]
+    source = video.resampled(miniature.SIZE).tensor().float()
+    errors = (out.frames[0].tensor()[:, None] - source[[0, 9]]).abs().mean(dim=(2, 3, 4))
+    assert errors.argmin(1).tolist() == [0] * 9 + [1] * 10
 
 
 def add_sound(silent, path):

@@ -110,7 +110,7 @@ def test_latents_outside_the_mask_do_not_depend_on_the_seed(pipe, marked):
 def test_a_sound_clip_gets_no_second_pass(stock, person, recovered, caplog):
     stock.transformer.register_forward_pre_hook(lambda *_: pytest.fail("the model ran"))
     out = call(ReMoVePipeline.from_pipe(stock), recovered, redraw="faults", output_type="video")
-    assert out.windows == [[]] and "no second pass" in caplog.text
+    assert (out.windows, out.slots) == ([[]], []) and "no second pass" in caplog.text
     assert torch.equal(out.frames[0].tensor(), person.frames)
 
 
