@@ -1,8 +1,17 @@
 """The error that a user can act on."""
 
+import tokenize
+import zipfile
+import zlib
 from collections.abc import Collection
 from difflib import get_close_matches
 from typing import Any
+
+# What zipfile and NumPy raise on a damaged .npy or .npz.
+ARRAY_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, tokenize.TokenError, SyntaxError, TypeError),
+    *(ValueError, OverflowError, EOFError, OSError, RuntimeError, MemoryError),
+)
 
 
 class InputError(ValueError):

@@ -1,36 +1,22 @@
 """Reading the licensed files of SMPL-X and FLAME, without unpickling anything."""
 
-import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from tokenize import TokenError
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from remove_diffusers.errors import InputError
+from remove_diffusers.errors import ARRAY_DAMAGE, InputError
 
 JOINTS = 55
 BETAS = 10
 MODEL = "SMPLX_NEUTRAL.npz"
 FLAME_MESH, FLAME_VERTICES = "head_template.obj", "SMPL-X__FLAME_vertex_ids.npy"
 _SMPLX_SITE, _FLAME_SITE = "https://smpl-x.is.tue.mpg.de", "https://flame.is.tue.mpg.de"
-_DAMAGE = (
-    OverflowError,
-    OSError,
-    EOFError,
-    ValueError,
-    TypeError,
-    LookupError,
-    NotImplementedError,
-    TokenError,
-    zipfile.BadZipFile,
-    zlib.error,
-)
+_DAMAGE = (*ARRAY_DAMAGE, LookupError)
 
 
 @dataclass(frozen=True, eq=False)

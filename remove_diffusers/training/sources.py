@@ -6,13 +6,12 @@ import posixpath
 import unicodedata
 from dataclasses import dataclass, replace
 from pathlib import Path
-from tokenize import TokenError
 from typing import Any
 
 import numpy as np
 import torch
 
-from remove_diffusers.errors import InputError
+from remove_diffusers.errors import ARRAY_DAMAGE, InputError
 from remove_diffusers.motion import Motion
 from remove_diffusers.motion.formats import MOTION_SUFFIXES
 from remove_diffusers.training.captions import METADATA_NAMES, read_metadata, read_text, tidy
@@ -79,7 +78,7 @@ class Source:
 def _open_depth(path: Path, frames: int) -> np.ndarray:
     try:
         depth = np.lib.format.open_memmap(path, "r")
-    except (ValueError, TokenError) as error:
+    except ARRAY_DAMAGE as error:
         raise InputError(f"{path.name} is not a NumPy array: {error}") from None
     if depth.dtype.kind != "f" or depth.ndim < 2 or depth.shape[:-2] not in ((), (frames,)):
         raise InputError(

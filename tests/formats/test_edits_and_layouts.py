@@ -179,3 +179,11 @@ def test_each_real_layout_gives_the_cmu_walk_at_its_speed(shared_data, name):
     assert (aligned - true).norm(dim=-1).mean() < 0.025
     travel, true_travel = ((joints[-1] - joints[0]).mean(0) for joints in (walk, true))
     assert (travel - true_travel).norm() < 0.03 * true_travel.norm()
+
+
+@pytest.mark.parametrize(("old", "new"), [(b" 'shape'", b"b'shape'"), (b" 3)", b"-3)")])
+def test_a_damaged_array_header_is_refused(tmp_path, old, new):
+    np.save(path := tmp_path / "joints.npy", np.zeros((4, 22, 3), np.float32))
+    path.write_bytes(path.read_bytes().replace(old, new, 1))
+    with pytest.raises(InputError, match=r"joints\.npy"):
+        Motion.load(path)

@@ -1,8 +1,6 @@
 """`read_motion_file`: tell the formats apart, and hand the file to its reader."""
 
-import tokenize
 import zipfile
-import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from remove_diffusers.errors import InputError
+from remove_diffusers.errors import ARRAY_DAMAGE, InputError
 from remove_diffusers.files import PathLike
 from remove_diffusers.motion.formats import smpl
 from remove_diffusers.motion.formats.bvh import read_bvh
@@ -35,11 +33,6 @@ _READERS: dict[str, Callable[[Mapping[str, Any], Timing], Motion | JointPosition
     "joints": read_own,
     "rotations": read_own,
 }
-# What zipfile and NumPy raise on damage, besides ValueError.
-_DAMAGE = (
-    *(zipfile.BadZipFile, zlib.error, tokenize.TokenError, SyntaxError),
-    *(EOFError, OSError, RuntimeError, MemoryError),
-)
 
 
 def is_motion_file(path: PathLike) -> bool:
@@ -68,7 +61,7 @@ def read_motion_file(
     except InputError as error:
         cause = " ".join(str(error).split()).rstrip(".")
         raise InputError(f"Cannot use {path}: {cause[0].lower()}{cause[1:]}.") from None
-    except (ValueError, *_DAMAGE) as error:
+    except ARRAY_DAMAGE as error:
         raise InputError(f"Cannot read {path}: {error}".splitlines()[0]) from None
 
 
