@@ -208,11 +208,11 @@ class Request:
 
 
 def check_ranges(arguments: Mapping[str, Any]) -> None:
-    """Raise for values that no model takes. It needs no weights, and skips what is not given."""
+    """Raise for values that no model takes. It needs no weights, and skips absent names."""
 
     def need(name: str, holds: Callable[[Any], bool], rule: str) -> None:
-        if (value := arguments.get(name)) is not None and not holds(value):
-            raise InputError(f"{name} is {value!r}; it must {rule}")
+        if name in arguments and not holds(arguments[name]):
+            raise InputError(f"{name} is {arguments[name]!r}; it must {rule}")
 
     given = {name for name, value in arguments.items() if value is not None}
     if len(given & {"prompt", "prompt_embeds"}) != 1:
@@ -224,13 +224,17 @@ def check_ranges(arguments: Mapping[str, Any]) -> None:
     need("output_type", lambda x: x in OUTPUT_TYPES, f"be one of {OUTPUT_TYPES}")
     need("redraw", lambda x: x in ("all", "faults"), 'be "all" or "faults"')
     for name in ("draft_scale", "strength"):
-        need(name, lambda x: 0 < x <= 1, "be above 0 and at most 1")
+        need(name, lambda x: x is None or 0 < x <= 1, "be above 0 and at most 1")
     for name in ("num_inference_steps", "draft_steps", "num_videos_per_prompt"):
-        need(name, lambda x: 1 <= x <= 1000, "be from 1 to 1000")
+        need(name, lambda x: x is None or 1 <= x <= 1000, "be from 1 to 1000")
     for name in ("guidance_scale", *(f"{slot}_strength" for slot in SLOTS)):
-        need(name, lambda x: 0 <= x < math.inf, "be 0 or more")
+        need(name, lambda x: x is None or 0 <= x < math.inf, "be 0 or more")
     for name in (f"{slot}_range" for slot in SLOTS):
-        need(name, lambda x: 0 <= x[0] < x[1] <= 1, "rise within 0 to 1")
+        need(name, _is_range, "rise within 0 to 1")
+
+
+def _is_range(value: tuple[float, float] | None) -> bool:
+    return value is not None and len(value) == 2 and 0 <= value[0] < value[1] <= 1
 
 
 def _text(size: Size) -> str:

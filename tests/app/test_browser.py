@@ -17,7 +17,7 @@ from visitor import CHROMIUM_FLAGS, Visitor, running_app
 
 from remove_diffusers import Motion
 from remove_diffusers.app import limits
-from remove_diffusers.demo import damage, miniature
+from remove_diffusers.demo import miniature
 from remove_diffusers.synthetic import builtin_motion, draw_clip, front_camera
 from remove_diffusers.video import read_video, write_video
 
@@ -290,8 +290,8 @@ def test_a_fix_shows_before_and_after_with_sentences_on_a_timeline(desktop, tmp_
     assert float(said[1]) - 0.05 <= time == other <= float(said[2]) + 0.05
     mark, line = page.locator("#marks .mended").last.bounding_box(), page.locator("#marks")
     share = (mark["x"] - line.bounding_box()["x"]) / line.bounding_box()["width"]
-    assert share * damage.FRAMES / damage.FPS == pytest.approx(float(said[1]), abs=0.06)
-    assert len(read_video(desktop.download(tmp_path))) == damage.FRAMES
+    assert share * 76 / 24 == pytest.approx(float(said[1]), abs=0.06)
+    assert len(read_video(desktop.download(tmp_path))) == 76
 
 
 def test_bad_files_get_a_message_that_names_the_cause(phone, tmp_path):

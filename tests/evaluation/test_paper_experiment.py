@@ -56,7 +56,8 @@ def test_the_experiment_runs_on_the_miniature_and_goes_on_where_it_stopped(
     assert len({row["psnr"] for row in metrics.values()}) == len(ROWS)
     assert metrics["true motion"]["psnr"] > metrics["mesh + depth"]["psnr"]
     printed = capsys.readouterr().out
-    assert "Temporal flickering (TF) ↑" in printed and "do not compare directly" in printed
+    assert "## The paper's table\n\n|  | Temporal flickering (TF) ↑ |" in printed
+    assert "do not compare directly" in printed
     assert "empty is left out" in printed and "1 of 2 cases" in printed
     assert len(read_video(next(tmp_path.glob("out/cases/empty/*/base.mp4")))) == miniature.FRAMES
 
